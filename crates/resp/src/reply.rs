@@ -1,0 +1,325 @@
+//! The reply writer. Callers say what a reply means, and the protocol version picks its form.
+
+use crate::number::DoubleText;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Protocol {
+    #[default]
+    Resp2 = 2,
+    Resp3 = 3,
+}
+
+/// The place of an aggregate's header, whose length is known only after its items are written.
+#[must_use]
+pub struct Pending(usize);
+
+/// A buffer of encoded replies.
+///
+/// It refuses to grow past its limit, or past what the allocator gives. It then drops writes and reports
+/// [`Reply::overflowed`], so that one request for an absurd reply cannot end the process.
+pub struct Reply {
+    bytes: Vec<u8>,
+    pub protocol: Protocol,
+    limit: usize,
+    overflowed: bool,
+}
+
+impl Default for Reply {
+    fn default() -> Self {
+        Self::new(Protocol::Resp2)
+    }
+}
+
+/// Room for a type byte, any 64-bit number and two line ends.
+const FRAMING: usize = 32;
+
+impl Reply {
+    pub fn new(protocol: Protocol) -> Self {
+        Self { bytes: Vec::new(), protocol, limit: usize::MAX, overflowed: false }
+    }
+
+    #[inline]
+    pub fn is_resp3(&self) -> bool {
+        self.protocol == Protocol::Resp3
+    }
+
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity()
+    }
+
+    /// Takes back everything after the first `len` bytes, and any overflow.
+    #[inline]
+    pub fn truncate(&mut self, len: usize) {
+        self.bytes.truncate(len);
+        self.overflowed = false;
+    }
+
+    /// Swaps the encoded bytes for another buffer.
+    pub fn replace(&mut self, bytes: Vec<u8>) -> Vec<u8> {
+        std::mem::replace(&mut self.bytes, bytes)
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    pub fn set_limit(&mut self, bytes: usize) {
+        self.limit = bytes;
+    }
+
+    /// Whether a write was dropped. A loop whose length the client chose should stop when it was.
+    #[inline]
+    pub fn overflowed(&self) -> bool {
+        self.overflowed
+    }
+
+    #[inline]
+    fn room(&mut self, len: usize) -> bool {
+        self.bytes.capacity() - self.bytes.len() >= len || self.grow(len)
+    }
+
+    #[cold]
+    fn grow(&mut self, len: usize) -> bool {
+        self.overflowed = self.overflowed
+            || self.bytes.len() + len > self.limit
+            || self.bytes.try_reserve(len).is_err();
+        !self.overflowed
+    }
+
+    /// Appends bytes that are already encoded.
+    #[inline]
+    pub fn raw(&mut self, encoded: &[u8]) {
+        if self.room(encoded.len()) {
+            self.bytes.extend_from_slice(encoded);
+        }
+    }
+
+    #[inline(always)]
+    fn header(&mut self, kind: u8, number: i64) {
+        match number {
+            0..10 => self.raw(&[kind, b'0' + number as u8, b'\r', b'\n']),
+            10..100 => {
+                self.raw(&[kind, b'0' + number as u8 / 10, b'0' + number as u8 % 10, b'\r', b'\n'])
+            }
+            _ => self.long_header(kind, number),
+        }
+    }
+
+    fn long_header(&mut self, kind: u8, number: i64) {
+        self.line(kind, itoa::Buffer::new().format(number).as_bytes());
+    }
+
+    #[inline]
+    fn line(&mut self, kind: u8, text: &[u8]) {
+        if self.room(text.len() + 3) {
+            self.bytes.push(kind);
+            self.bytes.extend_from_slice(text);
+            self.bytes.extend_from_slice(b"\r\n");
+        }
+    }
+
+    /// A line of text that may hold a client's bytes, which must not be able to end it.
+    fn text_line(&mut self, kind: u8, text: &[u8]) {
+        let start = self.len() + 1;
+        self.line(kind, text);
+        if let Some(written) = self.bytes.get_mut(start..start + text.len()) {
+            written
+                .iter_mut()
+                .filter(|byte| matches!(byte, b'\r' | b'\n'))
+                .for_each(|byte| *byte = b' ');
+        }
+    }
+
+    #[inline]
+    pub fn ok(&mut self) {
+        self.raw(b"+OK\r\n");
+    }
+
+    pub fn status(&mut self, text: impl AsRef<[u8]>) {
+        self.text_line(b'+', text.as_ref());
+    }
+
+    /// `text` starts with the error's code, such as `ERR`.
+    pub fn error(&mut self, text: impl AsRef<[u8]>) {
+        self.text_line(b'-', text.as_ref());
+    }
+
+    #[inline]
+    pub fn int(&mut self, value: i64) {
+        self.header(b':', value);
+    }
+
+    /// A length or count, as an integer.
+    #[inline]
+    pub fn count(&mut self, value: usize) {
+        self.int(value as i64);
+    }
+
+    /// 1 or 0, as an integer in both protocols.
+    #[inline]
+    pub fn flag(&mut self, value: bool) {
+        self.int(value.into());
+    }
+
+    /// A RESP3 boolean; 1 or 0 in RESP2.
+    pub fn boolean(&mut self, value: bool) {
+        if self.is_resp3() {
+            self.line(b'#', if value { b"t" } else { b"f" })
+        } else {
+            self.flag(value)
+        }
+    }
+
+    #[inline]
+    pub fn bulk(&mut self, value: impl AsRef<[u8]>) {
+        let value = value.as_ref();
+        if self.room(value.len() + FRAMING) {
+            self.header(b'$', value.len() as i64);
+            self.bytes.extend_from_slice(value);
+            self.bytes.extend_from_slice(b"\r\n");
+        }
+    }
+
+    pub fn bulk_int(&mut self, value: impl itoa::Integer) {
+        self.bulk(itoa::Buffer::new().format(value));
+    }
+
+    #[inline]
+    pub fn bulk_or_null(&mut self, value: Option<impl AsRef<[u8]>>) {
+        match value {
+            Some(value) => self.bulk(value),
+            None => self.null(),
+        }
+    }
+
+    /// An array of bulk strings.
+    pub fn bulks<T: AsRef<[u8]>>(
+        &mut self,
+        items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+    ) {
+        let items = items.into_iter();
+        self.array(items.len());
+        items.for_each(|item| self.bulk(item));
+    }
+
+    #[inline]
+    pub fn null(&mut self) {
+        if self.is_resp3() { self.raw(b"_\r\n") } else { self.raw(b"$-1\r\n") }
+    }
+
+    pub fn null_array(&mut self) {
+        if self.is_resp3() { self.raw(b"_\r\n") } else { self.raw(b"*-1\r\n") }
+    }
+
+    pub fn double(&mut self, value: f64) {
+        self.double_text(DoubleText::new(value).as_bytes());
+    }
+
+    /// A double that the caller has formatted.
+    pub fn double_text(&mut self, text: &[u8]) {
+        if self.is_resp3() { self.line(b',', text) } else { self.bulk(text) }
+    }
+
+    pub fn big_number(&mut self, digits: &[u8]) {
+        if self.is_resp3() { self.text_line(b'(', digits) } else { self.bulk(digits) }
+    }
+
+    /// Text meant for a person, in a format such as `txt`.
+    pub fn verbatim(&mut self, format: &[u8; 3], text: impl AsRef<[u8]>) {
+        let text = text.as_ref();
+        if !self.is_resp3() {
+            return self.bulk(text);
+        }
+        self.header(b'=', text.len() as i64 + 4);
+        [format, &b":"[..], text, b"\r\n"].into_iter().for_each(|part| self.raw(part));
+    }
+
+    #[inline]
+    pub fn array(&mut self, len: usize) {
+        self.header(b'*', len as i64);
+    }
+
+    pub fn map(&mut self, pairs: usize) {
+        if self.is_resp3() { self.header(b'%', pairs as i64) } else { self.array(pairs * 2) }
+    }
+
+    pub fn set(&mut self, len: usize) {
+        self.header(if self.is_resp3() { b'~' } else { b'*' }, len as i64);
+    }
+
+    pub fn push(&mut self, len: usize) {
+        self.header(if self.is_resp3() { b'>' } else { b'*' }, len as i64);
+    }
+
+    /// Starts an aggregate of unknown length.
+    pub fn begin(&mut self) -> Pending {
+        Pending(self.len())
+    }
+
+    /// Ends an aggregate: `header` is [`Reply::array`], [`Reply::map`] or [`Reply::set`].
+    pub fn end(&mut self, pending: Pending, header: fn(&mut Self, usize), len: usize) {
+        let items_end = self.len();
+        header(self, len);
+        let header_len = self.len() - items_end;
+        self.bytes[pending.0..].rotate_right(header_len);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(protocol: Protocol, write: impl Fn(&mut Reply)) -> String {
+        let mut reply = Reply::new(protocol);
+        write(&mut reply);
+        String::from_utf8(reply.into_bytes()).unwrap()
+    }
+
+    #[test]
+    fn the_protocol_picks_the_form() {
+        let write = |reply: &mut Reply| {
+            let map = reply.begin();
+            reply.double(1.5);
+            reply.null();
+            reply.end(map, Reply::map, 1);
+            reply.verbatim(b"txt", "hi");
+            reply.int(-120);
+        };
+        assert_eq!(
+            written(Protocol::Resp2, write),
+            "*2\r\n$3\r\n1.5\r\n$-1\r\n$2\r\nhi\r\n:-120\r\n"
+        );
+        assert_eq!(written(Protocol::Resp3, write), "%1\r\n,1.5\r\n_\r\n=6\r\ntxt:hi\r\n:-120\r\n");
+    }
+
+    #[test]
+    fn an_error_cannot_smuggle_a_second_reply() {
+        assert_eq!(
+            written(Protocol::Resp2, |reply| reply.error("ERR a\r\n+OK")),
+            "-ERR a  +OK\r\n"
+        );
+    }
+
+    #[test]
+    fn growth_stops_at_the_limit() {
+        let mut reply = Reply::default();
+        reply.set_limit(1000);
+        (0..100).for_each(|_| reply.bulk([0; 100]));
+        assert!(reply.overflowed() && reply.len() <= 2000);
+    }
+}
