@@ -50,6 +50,11 @@ impl<'a> Request<'a> {
         Self { spans: &self.spans[index.min(self.len())..], ..self }
     }
 
+    /// The first `count` arguments.
+    pub fn take(self, count: usize) -> Self {
+        Self { spans: &self.spans[..count.min(self.len())], ..self }
+    }
+
     /// The bytes from the first argument to the end of the last.
     #[inline]
     pub fn extent(&self) -> usize {
@@ -73,6 +78,10 @@ pub struct OwnedRequest {
 }
 
 impl OwnedRequest {
+    pub fn with_capacity(bytes: usize, arguments: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), spans: Vec::with_capacity(arguments) }
+    }
+
     pub fn push(&mut self, argument: &[u8]) {
         let start = u32::try_from(self.bytes.len()).expect("a request is under 4 GiB");
         self.spans.push(Span { start, len: argument.len() as u32 });

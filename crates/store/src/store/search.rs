@@ -1,0 +1,91 @@
+//! Finding keys other than by name: by deadline, by sampling, and by scanning.
+
+use super::{DbId, Place, Store, deadline};
+use crate::record::Head;
+use crate::table::{Cursor, Records};
+use crate::time::{NEVER, UnixMillis};
+
+impl Store {
+    /// No key or member has a deadline before this.
+    #[inline]
+    pub fn earliest_bound(&self) -> Option<UnixMillis> {
+        deadline(self.in_use().map(|database| database.table.bound()).min().unwrap_or(NEVER))
+    }
+
+    /// Does one small step of the search for keys that are due at `now`, adding any to `found`. Returns whether there
+    /// was a step to do.
+    ///
+    /// The index forgets those keys: remove each, or [`Store::reindex`] it.
+    pub fn collect_due(&mut self, now: UnixMillis, found: &mut Vec<Place>) -> bool {
+        let earliest =
+            self.occupied.iter().map(|&db| (self.databases[db.index()].table.bound(), db)).min();
+        let Some((_, db)) = earliest.filter(|&(bound, _)| bound < now.0 as u64) else {
+            return false;
+        };
+        let table = &mut self.databases[db.index()].table;
+        table.collect_due(now.0 as u64, &self.heap, |slot, handle, head| {
+            found.push(Place { db, slot, handle, head })
+        });
+        true
+    }
+
+    pub fn reindex(&mut self, place: &Place) {
+        self.databases[place.db.index()].table.set_due(place.slot, place.head.due());
+    }
+
+    /// Sets `found` to some of the keys that are due first, by their own deadlines or a member's.
+    pub fn collect_earliest(&mut self, found: &mut Vec<Place>) {
+        found.clear();
+        while found.is_empty()
+            && let Some(bound) = self.earliest_bound()
+        {
+            self.collect_due(UnixMillis(bound.0.wrapping_add(1)), found);
+        }
+        found.iter().for_each(|place| self.reindex(place));
+    }
+
+    /// Visits at least `count` keys, or all if there are fewer, going on from `cursor`. With `volatile`, it visits only
+    /// keys with a deadline, and skips quickly over the rest.
+    #[inline]
+    pub fn sample(
+        &mut self,
+        db: DbId,
+        cursor: &mut Cursor,
+        volatile: bool,
+        count: usize,
+        mut visit: impl FnMut(Place),
+    ) {
+        let database = &mut self.databases[db.index()];
+        let mut missing =
+            count.min(if volatile { database.tally.volatile } else { database.tally.keys });
+        while missing > 0 {
+            database.table.walk(cursor, volatile, &self.heap, |slot, handle| {
+                let head = Head::read(self.heap.get(handle));
+                if !volatile || head.deadline != NEVER {
+                    missing = missing.saturating_sub(1);
+                    visit(Place { db, slot, handle, head });
+                }
+            });
+        }
+    }
+
+    pub fn random_cursor(&self, db: DbId, rng: &mut fastrand::Rng) -> Cursor {
+        self.databases[db.index()].table.random_cursor(rng)
+    }
+
+    /// Any key of a database, each as likely as another.
+    pub fn random(&self, db: DbId, rng: &mut fastrand::Rng) -> Option<Place> {
+        let database =
+            Some(&self.databases[db.index()]).filter(|database| database.tally.keys > 0)?;
+        let (slot, handle) = database.table.random(rng);
+        Some(self.place(db, slot, handle))
+    }
+
+    /// Visits a few keys from `position` on, and returns the position to go on from. A scan from 0 to the end meets
+    /// exactly once each key that is there throughout.
+    pub fn scan(&self, db: DbId, position: u32, mut visit: impl FnMut(Place)) -> Option<u32> {
+        let records = Records { heap: &self.heap, hasher: &self.hasher };
+        let table = &self.databases[db.index()].table;
+        table.scan(position, records, |slot, handle, head| visit(Place { db, slot, handle, head }))
+    }
+}
