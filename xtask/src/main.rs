@@ -1,1 +1,30 @@
-fn main() {}
+//! `cargo xtask`: benchmarks and interoperability tests that run Ebb beside its peers, on Linux.
+//!
+//! Every server is a black box here: it is driven through its socket and measured through the kernel.
+
+mod bench;
+mod client;
+mod install;
+mod process;
+mod server;
+mod wire;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about)]
+enum Task {
+    /// Measure Ebb beside Redis and Valkey, and print Markdown tables
+    Bench(bench::Options),
+    #[command(hide = true)]
+    Launch(process::Launch),
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    match Task::parse() {
+        Task::Bench(options) => bench::run(options),
+        Task::Launch(launch) => Err(launch.exec()),
+    }
+}

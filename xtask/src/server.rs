@@ -1,0 +1,59 @@
+//! A server on a free loopback port.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+
+use crate::client::{self, Client};
+use crate::process::Process;
+
+pub struct Server {
+    pub process: Process,
+    pub port: u16,
+}
+
+impl Server {
+    /// Starts a binary that takes `redis-server`'s arguments, with its defaults but for `settings`
+    /// (words between spaces) and with no snapshots.
+    pub fn start(binary: &Path, settings: &str, cores: &[usize]) -> Result<Self> {
+        let server = Self::listening(cores, |port| {
+            let mut command = Command::new(binary);
+            command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
+            command.args(settings.split_whitespace());
+            command
+        })?;
+        // Callers go on to flush it, so it must not be a stranger that took the port first.
+        let answering = server.connect()?.info("server", "process_id")?;
+        ensure!(
+            answering == server.process.pid().as_raw() as usize,
+            "port {} is served by process {answering}, which was not started here",
+            server.port
+        );
+        Ok(server)
+    }
+
+    /// Starts the command that is made for a free port, and waits until it accepts connections.
+    pub fn listening(cores: &[usize], command: impl FnOnce(u16) -> Command) -> Result<Self> {
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let command = command(port);
+        let name = command.get_program().display();
+        let mut process = Process::spawn(&command, cores)?;
+        let give_up = Instant::now() + Duration::from_secs(20);
+        while client::connect(port).is_err() {
+            if let Some(status) = process.exit_status()? {
+                bail!("{name} ended at its start ({status}):\n{}", process.output());
+            }
+            ensure!(Instant::now() < give_up, "{name} does not listen:\n{}", process.output());
+            sleep(Duration::from_millis(5));
+        }
+        Ok(Self { process, port })
+    }
+
+    pub fn connect(&self) -> Result<Client> {
+        Client::connect(self.port)
+    }
+}
