@@ -116,3 +116,9 @@ pub fn clear(body: &mut BodyMut) {
     body.set_member_deadline(None);
     body.splice(NodeId::ROOT, 0..body.get(NodeId::ROOT).len(), 0);
 }
+
+/// Equality for a search through similar names, which mostly differ in their last byte.
+#[inline(always)]
+pub fn same(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && a.last() == b.last() && a == b
+}

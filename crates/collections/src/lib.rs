@@ -7,7 +7,21 @@
 //! - An operation that adds data reserves memory first, so it fails whole or not at all.
 
 pub mod bytes;
+mod format;
+mod hash;
+mod map;
+mod members;
+mod set;
+mod sorted_set;
+mod table;
 pub mod varint;
 
+pub use hash::{Field, Hash, HashMut};
+pub use members::Members;
+pub use set::{Set, SetMut};
+pub use sorted_set::{Scored, SortedSet, SortedSetMut, Walk};
+
+#[cfg(test)]
+mod model_tests;
 #[cfg(test)]
 mod testing;

@@ -1,0 +1,242 @@
+//! Hashes. A small one keeps the order in which fields came, as in Redis.
+//!
+//! ```text
+//! name length × 2 + whether there is a deadline   value length   [deadline]   name   value
+//!                     varint                         varint        varint
+//! ```
+//!
+//! A field lives through the millisecond of its deadline. The key's member deadline is kept no later than any field's.
+
+use ebb_store::{Body, BodyMut, NodeId, OutOfMemory, UnixMillis};
+use fastrand::Rng;
+use smallvec::SmallVec;
+
+use crate::map::{self, Draft, Layout, Spot};
+use crate::members::Members;
+use crate::varint::{self, Varint};
+use crate::{format, table};
+
+const MOST_PACKED: usize = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Field<'a> {
+    pub name: &'a [u8],
+    pub value: &'a [u8],
+    pub deadline: Option<UnixMillis>,
+}
+
+impl<'a> Field<'a> {
+    /// The field that `bytes` starts with, and the length of its entry.
+    #[inline(always)]
+    fn parse(bytes: &'a [u8]) -> (Self, usize) {
+        let at = &mut 0;
+        let (first, value_len) = (varint::read(bytes, at), varint::read(bytes, at) as usize);
+        let deadline = (first & 1 == 1).then(|| UnixMillis(varint::read(bytes, at) as i64));
+        let (name, rest) = bytes[*at..].split_at(first as usize >> 1);
+        (Self { name, value: &rest[..value_len], deadline }, *at + name.len() + value_len)
+    }
+
+    #[inline(always)]
+    fn read(entry: &'a [u8]) -> Self {
+        Self::parse(entry).0
+    }
+
+    #[inline(always)]
+    fn is_expired(self, now: UnixMillis) -> bool {
+        self.deadline.is_some_and(|deadline| deadline < now)
+    }
+}
+
+struct Entry;
+
+impl Layout for Entry {
+    #[inline(always)]
+    fn parse(bytes: &[u8]) -> (&[u8], usize) {
+        let (field, len) = Field::parse(bytes);
+        (field.name, len)
+    }
+
+    #[inline(always)]
+    fn deadline(entry: &[u8]) -> Option<UnixMillis> {
+        Field::read(entry).deadline
+    }
+}
+
+/// A hash as it is at one time: fields that have expired and are yet to be removed do not show.
+#[derive(Clone, Copy)]
+pub struct Hash<'a> {
+    body: Body<'a>,
+    now: UnixMillis,
+}
+
+impl<'a> Hash<'a> {
+    /// Shows every stored field, whatever its deadline.
+    #[inline]
+    pub fn new(body: Body<'a>) -> Self {
+        Self::at(body, UnixMillis(0))
+    }
+
+    #[inline]
+    pub fn at(body: Body<'a>, now: UnixMillis) -> Self {
+        Self { body, now }
+    }
+
+    /// Whether the fields are packed in the root.
+    pub fn is_packed(self) -> bool {
+        !format::is_table(self.body.root())
+    }
+
+    /// No stored field's deadline is earlier than this. It is exact in a packed hash.
+    pub fn earliest_deadline(self) -> Option<UnixMillis> {
+        if self.is_packed() {
+            Self::new(self.body).iter().filter_map(|field| field.deadline).min()
+        } else {
+            table::earliest_deadline(self.body.root())
+        }
+    }
+
+    /// The number of fields, with any that have expired. Unlike [`Members::len`], it never has to look at them.
+    pub fn stored_len(self) -> usize {
+        format::len(self.body.root())
+    }
+
+    fn count_expired(self) -> usize {
+        match self.now {
+            UnixMillis(0) => 0,
+            now if self.is_packed() => {
+                Self::new(self.body).iter().filter(|field| field.is_expired(now)).count()
+            }
+            now => table::count_expired::<Entry>(self.body, now),
+        }
+    }
+
+    #[inline(always)]
+    fn live(self, entry: &'a [u8]) -> Option<Field<'a>> {
+        Some(Field::read(entry)).filter(|field| !field.is_expired(self.now))
+    }
+}
+
+impl<'a> Members<'a> for Hash<'a> {
+    type Item = Field<'a>;
+
+    fn name(field: Field<'a>) -> &'a [u8] {
+        field.name
+    }
+
+    fn len(self) -> usize {
+        self.stored_len() - self.count_expired()
+    }
+
+    #[inline]
+    fn get(self, name: &[u8]) -> Option<Field<'a>> {
+        self.live(map::find::<Entry>(self.body, name)?.1)
+    }
+
+    fn iter(self) -> impl Iterator<Item = Field<'a>> {
+        map::iter::<Entry>(self.body).filter_map(move |entry| self.live(entry))
+    }
+
+    fn scan(self, cursor: u64, mut visit: impl FnMut(Field<'a>)) -> u64 {
+        map::scan::<Entry>(self.body, cursor, |entry| {
+            self.live(entry).into_iter().for_each(&mut visit)
+        })
+    }
+
+    fn random(self, rng: &mut Rng) -> Option<Field<'a>> {
+        const TRIES: usize = 32;
+        let drawn = (0..TRIES).find_map(|_| self.live(map::random::<Entry>(self.body, rng)?));
+        drawn.or_else(|| rng.choose_multiple(self.iter(), 1).pop())
+    }
+}
+
+pub struct HashMut<'a> {
+    body: BodyMut<'a>,
+    now: UnixMillis,
+}
+
+impl<'a> HashMut<'a> {
+    /// Treats every stored field as live.
+    #[inline]
+    pub fn new(body: BodyMut<'a>) -> Self {
+        Self::at(body, UnixMillis(0))
+    }
+
+    /// Treats fields that have expired by `now` as missing.
+    #[inline]
+    pub fn at(body: BodyMut<'a>, now: UnixMillis) -> Self {
+        Self { body, now }
+    }
+
+    #[inline]
+    pub fn view(&self) -> Hash<'_> {
+        Hash::at(self.body.view(), self.now)
+    }
+
+    /// Where a field is stored, and whether it is live.
+    #[inline(always)]
+    fn find(&self, name: &[u8]) -> Option<(Spot, bool)> {
+        let (spot, entry) = map::find::<Entry>(self.body.view(), name)?;
+        Some((spot, self.view().live(entry).is_some()))
+    }
+
+    /// Sets a field's value and deadline. Returns whether the field is new.
+    pub fn insert(&mut self, field: Field) -> Result<bool, OutOfMemory> {
+        let Field { name, value, deadline } = field;
+        let first = Varint::new((name.len() as u64) << 1 | u64::from(deadline.is_some()));
+        let value_len = Varint::new(value.len() as u64);
+        let time = deadline.map(|deadline| Varint::new(deadline.0.max(0) as u64));
+        let parts = &[&*first, &value_len, time.as_deref().unwrap_or_default(), name, value];
+        let (draft, found) = (Draft { name, parts, deadline }, self.find(name));
+        let is_new = !matches!(found, Some((_, true)));
+        match found {
+            Some((spot, _)) => map::replace::<Entry>(&mut self.body, spot, draft)?,
+            None => map::insert::<Entry>(&mut self.body, draft, None, MOST_PACKED)?,
+        }
+        if deadline.is_some() && self.body.member_deadline().is_none_or(|due| deadline < Some(due))
+        {
+            self.body.set_member_deadline(deadline);
+        }
+        Ok(is_new)
+    }
+
+    /// Returns whether the field is there.
+    pub fn set_deadline(
+        &mut self,
+        name: &[u8],
+        deadline: Option<UnixMillis>,
+    ) -> Result<bool, OutOfMemory> {
+        let Some(field) = self.view().get(name) else { return Ok(false) };
+        self.body.reserve(field.value.len())?;
+        let value = SmallVec::<[u8; 256]>::from_slice(field.value);
+        self.insert(Field { name, value: &value, deadline })?;
+        Ok(true)
+    }
+
+    /// Returns whether the field was there.
+    pub fn remove(&mut self, name: &[u8]) -> bool {
+        let Some((spot, true)) = self.find(name) else { return false };
+        map::remove(&mut self.body, spot);
+        true
+    }
+
+    /// Removes up to `limit` expired fields, in time that `limit` bounds, and returns how many.
+    ///
+    /// It brings the member deadline up to date, which is then in the past only if there is more to do. In a large
+    /// hash that counts as a change even if no field goes.
+    pub fn expire(&mut self, limit: usize) -> usize {
+        let removed = if self.view().is_packed() {
+            let root = self.body.get(NodeId::ROOT);
+            let entries = map::packed::<Entry>(root).map(|(_, range)| range);
+            let expired = entries.filter(|range| self.view().live(&root[range.clone()]).is_none());
+            let expired: Vec<_> = expired.take(limit).collect();
+            for range in expired.iter().rev() {
+                map::remove(&mut self.body, Spot::Packed(range.clone()));
+            }
+            expired.len()
+        } else {
+            table::expire::<Entry>(&mut self.body, self.now, limit)
+        };
+        self.body.set_member_deadline(self.view().earliest_deadline());
+        removed
+    }
+}

@@ -1,0 +1,53 @@
+//! What hashes, sets and sorted sets have in common, for reading.
+
+use std::collections::HashSet;
+
+use fastrand::Rng;
+
+pub trait Members<'a>: Copy {
+    /// A member, with its value or score if it has one.
+    type Item: Copy;
+
+    fn name(item: Self::Item) -> &'a [u8];
+
+    fn len(self) -> usize;
+
+    fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    fn get(self, name: &[u8]) -> Option<Self::Item>;
+
+    fn contains(self, name: &[u8]) -> bool {
+        self.get(name).is_some()
+    }
+
+    fn iter(self) -> impl Iterator<Item = Self::Item>;
+
+    /// Visits a few members, or all of a small collection, and returns the next cursor. A walk starts and ends at 0.
+    ///
+    /// It visits every member that is there throughout. It may visit one twice if the collection shrinks.
+    fn scan(self, cursor: u64, visit: impl FnMut(Self::Item)) -> u64;
+
+    /// Any member, each as likely as the next.
+    fn random(self, rng: &mut Rng) -> Option<Self::Item>;
+
+    /// Up to `count` different members, any choice as likely as the next.
+    fn sample(self, count: usize, rng: &mut Rng) -> Vec<Self::Item> {
+        // A draw costs about as much as stepping over this many members.
+        const DRAW_COST: usize = 16;
+        let len = self.len();
+        if count >= len {
+            return self.iter().collect();
+        }
+        if count > len / DRAW_COST {
+            return rng.choose_multiple(self.iter(), count);
+        }
+        // While it is borrowed, a member's address identifies it.
+        let mut seen = HashSet::with_capacity(count);
+        std::iter::from_fn(|| self.random(rng))
+            .filter(|&item| seen.insert(std::ptr::from_ref(Self::name(item))))
+            .take(count)
+            .collect()
+    }
+}

@@ -1,0 +1,145 @@
+//! Sets. An entry is a member's length, as a varint, and the member.
+//!
+//! A small set keeps the order in which members came, or numeric order while all are integers, as in Redis.
+
+use std::cmp::Ordering;
+
+use ebb_store::{Body, BodyMut, NodeId, OutOfMemory};
+use fastrand::Rng;
+
+use crate::format::{self, FORMAT, Format};
+use crate::map::{self, Draft, Layout};
+use crate::members::Members;
+use crate::varint::{self, Varint};
+
+const MOST_PACKED: usize = 128;
+const MOST_INTEGERS: usize = 512;
+
+struct Entry;
+
+impl Layout for Entry {
+    #[inline(always)]
+    fn parse(bytes: &[u8]) -> (&[u8], usize) {
+        let mut at = 0;
+        let len = varint::read(bytes, &mut at) as usize;
+        (&bytes[at..at + len], at + len)
+    }
+}
+
+fn member(entry: &[u8]) -> &[u8] {
+    Entry::parse(entry).0
+}
+
+#[derive(Clone, Copy)]
+pub struct Set<'a>(Body<'a>);
+
+impl<'a> Set<'a> {
+    #[inline]
+    pub fn new(body: Body<'a>) -> Self {
+        Self(body)
+    }
+
+    /// Whether the members are packed in the root.
+    pub fn is_packed(self) -> bool {
+        !format::is_table(self.0.root())
+    }
+
+    /// Whether they are packed in numeric order.
+    pub fn is_integers(self) -> bool {
+        FORMAT.get(self.0.root()) == Format::Integers
+    }
+}
+
+impl<'a> Members<'a> for Set<'a> {
+    type Item = &'a [u8];
+
+    fn name(member: &'a [u8]) -> &'a [u8] {
+        member
+    }
+
+    #[inline]
+    fn len(self) -> usize {
+        format::len(self.0.root())
+    }
+
+    #[inline]
+    fn get(self, name: &[u8]) -> Option<&'a [u8]> {
+        map::find::<Entry>(self.0, name).map(|(_, entry)| member(entry))
+    }
+
+    fn iter(self) -> impl Iterator<Item = &'a [u8]> {
+        map::iter::<Entry>(self.0).map(member)
+    }
+
+    fn scan(self, cursor: u64, mut visit: impl FnMut(&'a [u8])) -> u64 {
+        map::scan::<Entry>(self.0, cursor, |entry| visit(member(entry)))
+    }
+
+    fn random(self, rng: &mut Rng) -> Option<&'a [u8]> {
+        map::random::<Entry>(self.0, rng).map(member)
+    }
+}
+
+pub struct SetMut<'a>(BodyMut<'a>);
+
+impl<'a> SetMut<'a> {
+    #[inline]
+    pub fn new(body: BodyMut<'a>) -> Self {
+        Self(body)
+    }
+
+    #[inline]
+    pub fn view(&self) -> Set<'_> {
+        Set(self.0.view())
+    }
+
+    /// Returns whether the member is new.
+    pub fn insert(&mut self, member: &[u8]) -> Result<bool, OutOfMemory> {
+        let set = self.view();
+        let root = set.0.root();
+        let was_numeric = set.is_integers();
+        let numeric = (was_numeric || root.is_empty()) && is_integer(member);
+        let (at, most) = if numeric {
+            let mut entries = map::packed::<Entry>(root);
+            match entries.find(|&(other, _)| compare_integers(other, member).is_ge()) {
+                Some((other, _)) if other == member => return Ok(false),
+                next => (next.map(|(_, range)| range.start), MOST_INTEGERS),
+            }
+        } else if set.contains(member) {
+            return Ok(false);
+        } else {
+            (None, MOST_PACKED)
+        };
+        let parts = &[&*Varint::new(member.len() as u64), member];
+        map::insert::<Entry>(&mut self.0, Draft { name: member, parts, deadline: None }, at, most)?;
+        if numeric != was_numeric && self.view().is_packed() {
+            let format = if numeric { Format::Integers } else { Format::Packed };
+            FORMAT.set(self.0.get_mut(NodeId::ROOT), format);
+        }
+        Ok(true)
+    }
+
+    /// Returns whether the member was there.
+    pub fn remove(&mut self, member: &[u8]) -> bool {
+        let Some((spot, _)) = map::find::<Entry>(self.0.view(), member) else { return false };
+        map::remove(&mut self.0, spot);
+        true
+    }
+}
+
+/// Whether `text` is the one way to write some `i64`.
+fn is_integer(text: &[u8]) -> bool {
+    matches!(text, [b'0'] | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..])
+        && str::from_utf8(text).is_ok_and(|text| text.parse::<i64>().is_ok())
+}
+
+/// Orders two such texts by value, without parsing them.
+#[inline(always)]
+fn compare_integers(a: &[u8], b: &[u8]) -> Ordering {
+    let magnitude = || a.len().cmp(&b.len()).then_with(|| a.iter().cmp(b));
+    match (a[0] == b'-', b[0] == b'-') {
+        (false, false) => magnitude(),
+        (true, true) => magnitude().reverse(),
+        (a_is_negative, b_is_negative) => b_is_negative.cmp(&a_is_negative),
+    }
+}
