@@ -1,8 +1,8 @@
 //! Finds the programs under test, and builds or installs those that are missing.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 
@@ -26,11 +26,15 @@ impl EbbOption {
     }
 }
 
+/// A file or folder of this repository.
+pub fn source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}
+
 fn build_ebb() -> Result<PathBuf> {
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let cargo = env::var_os("CARGO").unwrap_or("cargo".into());
     let build = ["build", "--release", "--bin", "ebb"];
-    process::run(Command::new(cargo).args(build).current_dir(workspace))?;
+    process::run(Command::new(cargo).args(build).current_dir(source("")))?;
     // This program is `<target>/<profile>/xtask`, wherever Cargo was told to put `<target>`.
     let this = env::current_exe()?;
     Ok(this.ancestors().nth(2).context("no target folder")?.join("release/ebb"))
@@ -62,6 +66,36 @@ fn conda(prefix: &str, package: &str, program: &str) -> Result<PathBuf> {
 
 pub fn redis(program: &str) -> Result<PathBuf> {
     conda("redis", "redis-server=8.8", program)
+}
+
+pub fn ruby() -> Result<PathBuf> {
+    conda("ruby", "ruby=3.1", "ruby")
+}
+
+/// Unpacks Debian's `packages` under one root, which it returns. This needs no privileges, runs none
+/// of their scripts, and leaves the system's own packages alone.
+pub fn debian(packages: &[&str]) -> Result<PathBuf> {
+    let (root, state) = (cache("debian/root")?, cache("debian/apt")?);
+    let apt = |folder: &Path| {
+        let mut apt = Command::new("apt-get");
+        apt.current_dir(folder).args(["-qq", "-o", "APT::Sandbox::User=root"]);
+        for option in ["Dir::State::Lists", "Dir::Cache"] {
+            apt.arg("-o").arg(format!("{option}={}", state.display()));
+        }
+        apt
+    };
+    let is_missing = |package: &&&str| !root.join("usr/share/doc").join(package).exists();
+    let missing: Vec<_> = packages.iter().filter(is_missing).collect();
+    if !missing.is_empty() {
+        let downloads = tempfile::tempdir()?;
+        fs::create_dir_all(state.join("partial"))?;
+        process::run(apt(downloads.path()).arg("update"))?;
+        process::run(apt(downloads.path()).arg("download").args(missing))?;
+        for file in fs::read_dir(&downloads)? {
+            process::run(Command::new("dpkg-deb").arg("--extract").arg(file?.path()).arg(&root))?;
+        }
+    }
+    Ok(root)
 }
 
 pub fn valkey() -> Result<PathBuf> {

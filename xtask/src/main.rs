@@ -5,6 +5,7 @@
 mod bench;
 mod client;
 mod install;
+mod interop;
 mod process;
 mod server;
 mod wire;
@@ -18,6 +19,8 @@ use clap::Parser;
 enum Task {
     /// Measure Ebb beside Redis and Valkey, and print Markdown tables
     Bench(bench::Options),
+    /// Check Ebb against Redis's replies, and under real applications and tools
+    Interop(interop::Options),
     #[command(hide = true)]
     Launch(process::Launch),
 }
@@ -25,6 +28,7 @@ enum Task {
 fn main() -> anyhow::Result<ExitCode> {
     match Task::parse() {
         Task::Bench(options) => bench::run(options),
+        Task::Interop(options) => interop::run(&options),
         Task::Launch(launch) => Err(launch.exec()),
     }
 }

@@ -5,7 +5,8 @@ use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::Duration;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -101,6 +102,19 @@ impl Process {
 
     pub fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
         Ok(self.child.try_wait()?)
+    }
+
+    /// Waits for it to succeed, and returns what it printed.
+    pub fn finish(mut self, limit: Duration) -> Result<String> {
+        let start = Instant::now();
+        loop {
+            if let Some(status) = self.exit_status()? {
+                ensure!(status.success(), "{}\n{status}", self.output());
+                return Ok(self.output());
+            }
+            ensure!(start.elapsed() < limit, "{}\nstill running after {limit:?}", self.output());
+            sleep(Duration::from_millis(10));
+        }
     }
 
     /// What it has printed so far.

@@ -20,10 +20,15 @@ impl Server {
     /// Starts a binary that takes `redis-server`'s arguments, with its defaults but for `settings`
     /// (words between spaces) and with no snapshots.
     pub fn start(binary: &Path, settings: &str, cores: &[usize]) -> Result<Self> {
+        let mut command = Command::new(binary);
+        command.args(["--save", ""]).args(settings.split_whitespace());
+        Self::launch(command, cores)
+    }
+
+    /// Starts such a binary with the arguments that `command` has, and those for its address.
+    pub fn launch(mut command: Command, cores: &[usize]) -> Result<Self> {
         let server = Self::listening(cores, |port| {
-            let mut command = Command::new(binary);
-            command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
-            command.args(settings.split_whitespace());
+            command.args(["--bind", "127.0.0.1", "--port", &port.to_string()]);
             command
         })?;
         // Callers go on to flush it, so it must not be a stranger that took the port first.
