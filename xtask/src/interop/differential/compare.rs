@@ -107,6 +107,8 @@ impl Pair<'_> {
                 return Ok(Some(blame(command, ebb, redis)));
             }
         }
+        // What is left came on the second connection, and may be the reply to a blocked pop.
+        ebb.iter_mut().chain(&mut redis).for_each(normal::unsign_zeros);
         Ok(ebb.last().zip(redis.last()).filter(|(ebb, redis)| ebb != redis).map(|(ebb, redis)| {
             let description = format!("then, on the second connection\n{}", contrast(ebb, redis));
             Difference::new(main_name(step), description)
