@@ -95,6 +95,7 @@ pub struct Tally {
     pub bytes: usize,
     pub volatile_bytes: usize,
     pub deadline_sum: i128,
+    pub with_member_deadline: usize,
 }
 
 impl Tally {
@@ -103,6 +104,9 @@ impl Tally {
     fn count(&mut self, head: &Head, bytes: usize, sign: isize) {
         self.keys = self.keys.wrapping_add_signed(sign);
         self.grow(head, bytes as isize * sign);
+        if head.member_deadline != NEVER {
+            self.with_member_deadline = self.with_member_deadline.wrapping_add_signed(sign);
+        }
         if head.deadline != NEVER {
             self.volatile = self.volatile.wrapping_add_signed(sign);
             self.deadline_sum += i128::from(head.deadline as i64 * sign as i64);
@@ -126,6 +130,7 @@ impl std::iter::Sum for Tally {
             bytes: a.bytes + b.bytes,
             volatile_bytes: a.volatile_bytes + b.volatile_bytes,
             deadline_sum: a.deadline_sum + b.deadline_sum,
+            with_member_deadline: a.with_member_deadline + b.with_member_deadline,
         })
     }
 }

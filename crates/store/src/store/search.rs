@@ -69,6 +69,16 @@ impl Store {
         }
     }
 
+    /// Visits the keys of the next bucket that has any with a deadline, their own or a member's.
+    pub fn sample_timed(&mut self, db: DbId, cursor: &mut Cursor, mut visit: impl FnMut(Place)) {
+        let table = &mut self.databases[db.index()].table;
+        if table.bound() != NEVER {
+            table.walk(cursor, true, &self.heap, |slot, handle| {
+                visit(Place { db, slot, handle, head: Head::read(self.heap.get(handle)) })
+            });
+        }
+    }
+
     pub fn random_cursor(&self, db: DbId, rng: &mut fastrand::Rng) -> Cursor {
         self.databases[db.index()].table.random_cursor(rng)
     }

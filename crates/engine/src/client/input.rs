@@ -1,0 +1,227 @@
+//! Bytes that a client has sent, and the next few commands parsed from them.
+
+use std::io::{self, Read};
+
+use ebb_resp::{Limits, Parser, ProtocolError, Request, Span};
+use ebb_store::{DbId, KeyHash};
+
+use crate::command::{Command, TABLE, Unresolved};
+use crate::engine::Engine;
+use crate::memory::Meter;
+
+/// The size of a buffer that has not had to grow.
+const USUAL: usize = 16 * 1024;
+/// Commands that are parsed and prefetched together. More would overrun the processor's queue of misses.
+const WINDOW: usize = 32;
+
+#[derive(Clone, Copy)]
+pub struct Parsed {
+    pub command: Result<&'static Command, Unresolved>,
+    /// Of argument 1, if it is a key.
+    pub hash: Option<KeyHash>,
+    spans: (u32, u32),
+    end: u32,
+}
+
+/// An idle connection has none: it borrows one from its worker for a turn.
+#[derive(Default)]
+pub struct Input {
+    /// All of it is initialised, so that it can be read into. `filled` bytes have arrived.
+    bytes: Vec<u8>,
+    filled: usize,
+    /// The end of the last command that has run.
+    consumed: usize,
+    /// The end of the last whole command, and how many spans are its or earlier ones'.
+    whole: (usize, usize),
+    parser: Parser,
+    spans: Vec<Span>,
+    window: Vec<Parsed>,
+    next: usize,
+    pub error: Option<ProtocolError>,
+    meter: Meter,
+}
+
+impl Input {
+    pub fn new() -> Box<Self> {
+        let mut input = Box::new(Self::default());
+        input.resize(USUAL);
+        input
+    }
+
+    /// Bytes whose commands have not run.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.filled - self.consumed
+    }
+
+    #[inline]
+    pub fn memory(&self) -> usize {
+        self.meter.get()
+    }
+
+    #[inline]
+    pub fn is_usual(&self) -> bool {
+        self.memory() <= 4 * USUAL
+    }
+
+    /// Whether it ends in the middle of the next command to run.
+    #[inline]
+    pub fn is_starved(&self) -> bool {
+        self.next == self.window.len()
+    }
+
+    /// Returns whether the allocator agreed.
+    pub fn resize(&mut self, len: usize) -> bool {
+        if self.bytes.try_reserve_exact(len.saturating_sub(self.bytes.len())).is_err() {
+            return false;
+        }
+        self.bytes.resize(len, 0);
+        self.bytes.shrink_to_fit();
+        self.measure();
+        true
+    }
+
+    #[inline]
+    fn measure(&mut self) {
+        self.meter.set(self.bytes.len() + self.spans.capacity() * size_of::<Span>());
+    }
+
+    /// Gives back the room that a waiting client does not use.
+    pub fn trim(&mut self) {
+        if self.bytes.len() > 2 * self.len() + 256 {
+            self.drop_consumed();
+            self.resize(self.filled);
+        }
+    }
+
+    /// Makes room to read into if that is cheap, or else returns the size to grow to.
+    #[inline]
+    pub fn make_room(&mut self) -> Option<usize> {
+        // Moving no more than is dropped keeps the cost linear.
+        if self.consumed > 0 && self.len() <= self.consumed {
+            self.drop_consumed();
+        }
+        let len = self.bytes.len();
+        if len < USUAL {
+            self.resize(USUAL);
+        }
+        // A declared length allocates nothing until its bytes arrive: growth is by a factor of what has.
+        (self.filled == self.bytes.len()).then(|| match self.parser.awaited_len() {
+            awaited if awaited > len && self.is_starved() => {
+                (awaited + USUAL).max(len + len / 8).min(8 * len)
+            }
+            _ => len + (len / 8).max(2 * USUAL),
+        })
+    }
+
+    fn drop_consumed(&mut self) {
+        self.window.drain(..std::mem::take(&mut self.next));
+        let (bytes, spans) = (
+            self.consumed,
+            self.window.first().map_or(self.whole.1, |first| first.spans.0 as usize),
+        );
+        self.bytes.copy_within(bytes..self.filled, 0);
+        self.spans.drain(..spans);
+        self.parser.rebase(bytes, &mut self.spans);
+        for parsed in &mut self.window {
+            parsed.spans = (parsed.spans.0 - spans as u32, parsed.spans.1 - spans as u32);
+            parsed.end -= bytes as u32;
+        }
+        (self.filled, self.consumed, self.whole) =
+            (self.filled - bytes, 0, (self.whole.0 - bytes, self.whole.1 - spans));
+    }
+
+    /// Makes one read. Returns how much came, and whether that filled the buffer.
+    #[inline]
+    pub fn read_from(&mut self, source: &mut dyn Read) -> io::Result<(usize, bool)> {
+        let read = source.read(&mut self.bytes[self.filled..])?;
+        self.filled += read;
+        Ok((read, self.filled == self.bytes.len()))
+    }
+
+    /// Parses the next few commands if none is ready, and starts to fetch their buckets. Returns whether one is ready.
+    #[inline]
+    pub fn parse(&mut self, engine: &Engine, db: DbId, limits: Limits) -> bool {
+        if !self.is_starved() || self.error.is_some() {
+            return !self.is_starved();
+        }
+        self.window.clear();
+        self.spans.drain(..std::mem::take(&mut self.whole.1));
+        self.next = 0;
+        // AUTH changes the limits, so the commands after it wait until it has run.
+        while self.window.len() < if limits.authenticated { WINDOW } else { 1 } {
+            match self.parser.next(&mut self.bytes[..self.filled], &mut self.spans, limits) {
+                Ok(true) => self.add_command(engine, db),
+                Ok(false) => break,
+                Err(error) => {
+                    self.error = Some(error);
+                    break;
+                }
+            }
+        }
+        if self.window.is_empty() {
+            self.consumed = self.whole.0;
+        }
+        self.measure();
+        !self.window.is_empty()
+    }
+
+    #[inline(always)]
+    fn add_command(&mut self, engine: &Engine, db: DbId) {
+        let (first, end) = (self.whole.1, self.parser.position());
+        self.whole = (end, self.spans.len());
+        let request = Request::new(&self.bytes, &self.spans[first..]);
+        if request.is_empty() {
+            return;
+        }
+        let command = TABLE.resolve(request);
+        let key = request.get(1).filter(|_| command.is_ok_and(|command| command.first_is_key));
+        let hash = key.map(|name| engine.hasher.key(name).hash);
+        if let Some(hash) = hash {
+            engine.beacon(engine.shard_of(hash)).hints.bucket(db, hash);
+        }
+        self.window.push(Parsed {
+            command,
+            hash,
+            spans: (first as u32, self.spans.len() as u32),
+            end: end as u32,
+        });
+    }
+
+    /// Starts to fetch the records of the parsed commands, whose buckets have had time to arrive.
+    #[inline]
+    pub fn warm(&self, engine: &Engine, db: DbId) {
+        let hashes = self.window[self.next..].iter().filter_map(|parsed| parsed.hash);
+        hashes
+            .filter_map(|hash| engine.beacon(engine.shard_of(hash)).hints.bucket(db, hash))
+            .for_each(|hint| hint.record());
+    }
+
+    #[inline(always)]
+    pub fn peek(&self) -> Option<(&Parsed, Request<'_>)> {
+        let parsed = self.window.get(self.next)?;
+        Some((
+            parsed,
+            Request::new(
+                &self.bytes,
+                &self.spans[parsed.spans.0 as usize..parsed.spans.1 as usize],
+            ),
+        ))
+    }
+
+    /// Drops the command that [`Input::peek`] gave.
+    #[inline(always)]
+    pub fn advance(&mut self) {
+        self.consumed = self.window[self.next].end as usize;
+        self.next += 1;
+    }
+
+    /// Forgets a connection, all of whose commands have run.
+    #[inline]
+    pub fn reset(&mut self) {
+        (self.filled, self.consumed, self.whole, self.next, self.parser, self.error) =
+            Default::default();
+        self.spans.clear();
+        self.window.clear();
+    }
+}

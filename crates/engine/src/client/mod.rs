@@ -1,0 +1,112 @@
+//! Clients. A [`Session`] is what only a client's own worker touches; a [`Client`] is what any worker may.
+
+mod budget;
+mod input;
+mod mail;
+mod output;
+mod pause;
+mod registry;
+mod session;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+pub use budget::STALL;
+pub use input::Input;
+pub use mail::Message;
+pub use output::Output;
+pub use pause::Pause;
+pub use registry::Registry;
+pub use session::{ReplyMode, Session};
+
+use crate::command::Command;
+use crate::host::{Nanos, Peer};
+use crate::observers::{Tracking, Waiter};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ClientId(pub u64);
+
+impl ClientId {
+    /// The server itself.
+    pub const NONE: Self = Self(0);
+}
+
+pub struct Client {
+    pub id: ClientId,
+    pub peer: Peer,
+    pub created: Nanos,
+    pub worker: usize,
+    /// The host's name for the connection, within its worker.
+    pub token: usize,
+    closed: AtomicBool,
+    has_mail: AtomicBool,
+    mailbox: Mutex<mail::Mailbox>,
+    pub status: Mutex<Status>,
+    pub profile: Mutex<Profile>,
+}
+
+/// What a client's worker shows of it, as of its last turn.
+#[derive(Clone, Copy, Default)]
+pub struct Status {
+    pub command: Option<&'static Command>,
+    /// When it last sent or took any bytes.
+    pub active: Nanos,
+    /// When its buffers last moved towards empty.
+    pub progress: Nanos,
+    pub commands: u64,
+    pub bytes_in: u64,
+    pub bytes_out: u64,
+    pub input_len: usize,
+    pub input_memory: usize,
+    pub output_len: usize,
+    pub queued_memory: usize,
+    /// The part of its buffers that belongs to a single command or reply.
+    pub in_flight: usize,
+    pub db: u32,
+    pub queued: Option<u32>,
+    pub watched: u32,
+    pub subscriptions: [u32; 3],
+    pub watch_is_broken: bool,
+    pub is_paused: bool,
+    pub is_monitor: bool,
+    pub no_touch: bool,
+}
+
+/// What changes rarely.
+#[derive(Default)]
+pub struct Profile {
+    pub name: Box<str>,
+    pub library: Box<str>,
+    pub library_version: Box<str>,
+    pub no_evict: bool,
+    pub tracking: Option<Box<Tracking>>,
+    pub waiter: Option<Arc<Waiter>>,
+}
+
+impl Client {
+    pub fn new(id: ClientId, peer: Peer, created: Nanos, worker: usize, token: usize) -> Self {
+        let (closed, has_mail, mailbox, profile) = Default::default();
+        let status = Mutex::new(Status { active: created, progress: created, ..Status::default() });
+        Self { id, peer, created, worker, token, closed, has_mail, mailbox, status, profile }
+    }
+
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Relaxed)
+    }
+
+    pub fn has_tracking(&self, test: impl Fn(&Tracking) -> bool) -> bool {
+        self.profile.lock().tracking.as_deref().is_some_and(test)
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.profile.lock().waiter.is_some() || self.status.lock().is_paused
+    }
+
+    /// Names the client in a log line.
+    pub fn label(&self) -> String {
+        format!("id={} addr={} name={}", self.id.0, self.peer.address, self.profile.lock().name)
+    }
+}

@@ -1,0 +1,182 @@
+//! The state that a connection's commands build up.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use ebb_resp::{OwnedRequest, Protocol};
+use ebb_store::DbId;
+
+use super::Client;
+use crate::command::{Command, Flags};
+use crate::dispatch::Call;
+use crate::memory::Meter;
+use crate::observers::{Waiter, Watch};
+use crate::pubsub::Topic;
+use crate::shard::ShardSet;
+
+/// CLIENT REPLY.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum ReplyMode {
+    #[default]
+    On,
+    Off,
+    /// CLIENT REPLY SKIP is the command now running.
+    SkipNext,
+    SkipThis,
+}
+
+pub struct Session {
+    pub client: Arc<Client>,
+    /// Between turns. During one, the worker has them.
+    pub db: DbId,
+    pub protocol: Protocol,
+    pub no_touch: bool,
+
+    pub authenticated: bool,
+    pub is_monitor: bool,
+    /// Closes once its replies are sent.
+    pub is_closing: bool,
+    pub reply_mode: ReplyMode,
+    /// Whether reads are remembered for client-side caching, and then whether only on request.
+    pub tracks_reads: bool,
+    pub tracks_on_request: bool,
+    /// How many more commands CLIENT CACHING holds for, counting the one now running.
+    pub caching: u8,
+    pub is_queueing: bool,
+    /// Kept after EXEC if small, so that the next transaction allocates nothing.
+    pub transaction: Option<Box<Transaction>>,
+    pub watch: Option<Box<Watch>>,
+    pub subscriptions: Option<Box<[BTreeSet<Box<[u8]>>; 3]>>,
+    pub waiter: Option<Arc<Waiter>>,
+}
+
+/// The commands queued since MULTI.
+#[derive(Default)]
+pub struct Transaction {
+    arguments: OwnedRequest,
+    /// Each with its number of arguments.
+    commands: Vec<(&'static Command, usize)>,
+    flags: Flags,
+    shards: ShardSet,
+    /// The bytes of the commands that need memory.
+    growth: usize,
+    pub is_doomed: bool,
+    meter: Meter,
+}
+
+impl Transaction {
+    pub fn push(&mut self, Call { command, request, .. }: Call, shards: ShardSet) {
+        request.iter().for_each(|argument| self.arguments.push(argument));
+        self.commands.push((command, request.len()));
+        self.flags |= command.flags;
+        self.shards |= shards;
+        self.growth += if command.is(Flags::DENYOOM) { request.extent() } else { 0 };
+        self.meter.set(
+            self.arguments.allocated_bytes()
+                + self.commands.capacity() * size_of::<(usize, usize)>(),
+        );
+    }
+
+    pub fn calls(&self) -> impl ExactSizeIterator<Item = Call<'_>> {
+        let mut rest = self.arguments.as_request();
+        self.commands.iter().map(move |&(command, len)| {
+            let request = rest.take(len);
+            rest = rest.skip(len);
+            Call { command, request, hash: None }
+        })
+    }
+
+    /// The bytes of the queued arguments.
+    pub fn size(&self) -> usize {
+        self.arguments.as_request().extent()
+    }
+
+    pub fn memory(&self) -> usize {
+        self.meter.get()
+    }
+
+    /// Empties it for another use, if it is small enough to keep.
+    pub fn recycle(mut self: Box<Self>) -> Option<Box<Self>> {
+        self.arguments.clear();
+        self.commands.clear();
+        (self.flags, self.shards, self.growth, self.is_doomed) = Default::default();
+        (self.memory() <= 512).then_some(self)
+    }
+}
+
+impl Session {
+    pub fn new(client: Arc<Client>, authenticated: bool) -> Self {
+        Self {
+            client,
+            db: DbId::default(),
+            protocol: Protocol::default(),
+            no_touch: false,
+            authenticated,
+            is_monitor: false,
+            is_closing: false,
+            reply_mode: ReplyMode::On,
+            tracks_reads: false,
+            tracks_on_request: false,
+            caching: 0,
+            is_queueing: false,
+            transaction: None,
+            watch: None,
+            subscriptions: None,
+            waiter: None,
+        }
+    }
+
+    /// Whether some commands may be refused for the state that the client is in.
+    #[inline(always)]
+    pub fn is_restricted(&self) -> bool {
+        !self.authenticated | self.is_queueing | self.is_monitor | self.is_subscriber()
+    }
+
+    #[inline(always)]
+    pub fn in_transaction(&self) -> bool {
+        self.is_queueing
+    }
+
+    pub fn doom_transaction(&mut self) {
+        if self.is_queueing {
+            self.transaction.get_or_insert_default().is_doomed = true;
+        }
+    }
+
+    /// What EXEC takes on: flags, shards and bytes to store.
+    pub fn queued(&self) -> (Flags, ShardSet, usize) {
+        let queued =
+            self.transaction.as_ref().map(|queue| (queue.flags, queue.shards, queue.growth));
+        let (flags, mut shards, growth) = queued.unwrap_or_default();
+        shards |= self.watch.as_ref().map_or(ShardSet::EMPTY, |watch| watch.shards);
+        (flags, shards, growth)
+    }
+
+    #[inline(always)]
+    pub fn is_subscriber(&self) -> bool {
+        self.subscriptions.is_some()
+    }
+
+    pub fn subscription_count(&self, topic: Topic) -> usize {
+        self.subscriptions.as_ref().map_or(0, |names| names[topic as usize].len())
+    }
+
+    #[inline(always)]
+    pub fn is_muted(&self) -> bool {
+        self.reply_mode != ReplyMode::On
+    }
+
+    pub fn caches_this_command(&self) -> bool {
+        self.tracks_on_request == (self.caching > 0)
+    }
+
+    /// Ages what holds for one command only. A transaction counts as one.
+    pub fn end_command(&mut self) {
+        self.caching = self.caching.saturating_sub(u8::from(!self.is_queueing));
+        self.reply_mode = match self.reply_mode {
+            ReplyMode::SkipNext => ReplyMode::SkipThis,
+            ReplyMode::SkipThis => ReplyMode::On,
+            mode => mode,
+        };
+    }
+}

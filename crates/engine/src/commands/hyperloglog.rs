@@ -1,0 +1,5 @@
+use super::prelude::*;
+
+pub fn family() -> Family {
+    Family { group: "hyperloglog", categories: Categories::HYPERLOGLOG, commands: Vec::new() }
+}

@@ -1,0 +1,81 @@
+//! The commands, one family to a module. Each module ends with its rows of the command table.
+
+mod bitmap;
+mod client;
+mod config;
+mod connection;
+mod counter;
+mod deadline;
+mod debug;
+mod diagnostics;
+mod expire;
+mod functions;
+mod geo;
+mod hash;
+mod hyperloglog;
+mod info;
+mod introspection;
+mod keyspace;
+mod lcs;
+mod list;
+mod memory;
+mod pubsub;
+mod scan;
+mod scripting;
+mod server;
+mod set;
+mod sort;
+mod sorted_set;
+mod stream;
+mod string;
+mod tracking;
+mod transaction;
+
+pub use introspection::help;
+pub use scripting::Scripts;
+
+use crate::command::Family;
+
+/// What nearly every family needs.
+mod prelude {
+    pub use ebb_store::Kind;
+
+    pub use crate::args::Args;
+    pub use crate::command::{Categories, Command, Family, Flags, KeySpec, KeyUse};
+    pub use crate::context::Context;
+    pub(crate) use crate::error::{Error, Result, err, excerpt};
+    pub use crate::keyspace::Look;
+}
+
+pub fn families() -> Vec<Family> {
+    vec![
+        string::family(),
+        counter::family(),
+        lcs::family(),
+        bitmap::family(),
+        keyspace::family(),
+        expire::family(),
+        sort::family(),
+        hash::family(),
+        list::family(),
+        set::family(),
+        sorted_set::family(),
+        stream::family(),
+        geo::family(),
+        hyperloglog::family(),
+        pubsub::family(),
+        transaction::family(),
+        scripting::family(),
+        functions::family(),
+        connection::family(),
+        client::family(),
+        tracking::family(),
+        server::family(),
+        config::family(),
+        info::family(),
+        introspection::family(),
+        memory::family(),
+        diagnostics::family(),
+        debug::family(),
+    ]
+}

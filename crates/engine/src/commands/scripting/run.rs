@@ -1,0 +1,235 @@
+//! One run of a script: the commands that it calls, and what happens when it takes too long.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::time::Duration;
+
+use ebb_resp::{OwnedRequest, Reply, Request};
+use ebb_script::{
+    Flags as ScriptFlags, LogLevel, Outcome, Permission, Program, Replication, Server,
+};
+
+use crate::client::Session;
+use crate::command::{TABLE, Unresolved};
+use crate::commands::prelude::*;
+use crate::context::Caller;
+use crate::dispatch::Call;
+use crate::engine::Gate;
+use crate::host::Nanos;
+use crate::keyspace::Keyspace;
+
+const UNDECIDED: u8 = 0;
+pub const HAS_WRITTEN: u8 = 1;
+pub const KILLED: u8 = 2;
+/// How often a script that is past its time lets other clients be answered.
+const PUMP_INTERVAL: Nanos = Nanos::from_micros(200);
+
+/// A script that has run past `busy-reply-threshold`.
+pub struct Overdue {
+    pub is_function: bool,
+    pub request: OwnedRequest,
+    pub started: Nanos,
+    /// A script either writes or is killed, whichever comes first, so that no write is left half done.
+    pub fate: AtomicU8,
+}
+
+impl Overdue {
+    /// Returns whether this is the script's fate.
+    pub fn seal(&self, fate: u8) -> bool {
+        self.fate
+            .compare_exchange(UNDECIDED, fate, Relaxed, Relaxed)
+            .err()
+            .is_none_or(|sealed| sealed == fate)
+    }
+}
+
+/// The server, as a script sees it.
+pub struct Bridge<'a, 'e> {
+    db: &'a mut Keyspace<'e>,
+    session: &'a mut Session,
+    pump: &'a mut dyn FnMut(),
+    request: Request<'a>,
+    may_write: bool,
+    /// A script that declares no flags is refused memory only until its first write.
+    is_short_of_memory: bool,
+    has_written: bool,
+    started: Nanos,
+    next_pump: Nanos,
+    overdue: Option<Arc<Overdue>>,
+}
+
+impl<'a, 'e> Bridge<'a, 'e> {
+    /// Also gives back the context's reply. The script may not write, and never counts as overdue.
+    pub fn new(cx: &'a mut Context<'_, 'e>, request: Request<'a>) -> (Self, &'a mut Reply) {
+        let (started, next_pump) = (cx.db.env.time.uptime, Nanos::NEVER);
+        let (db, session, pump) = (&mut *cx.db, &mut *cx.session, &mut *cx.pump);
+        let (may_write, is_short_of_memory, has_written, overdue) = Default::default();
+        (
+            Self {
+                db,
+                session,
+                pump,
+                request,
+                may_write,
+                is_short_of_memory,
+                has_written,
+                started,
+                next_pump,
+                overdue,
+            },
+            cx.reply,
+        )
+    }
+
+    fn admit(&mut self, command: &Command) -> Result {
+        if command.is(Flags::NOSCRIPT) {
+            return Err(err!("This Redis command is not allowed from script"));
+        } else if command.is(Flags::WRITE | Flags::MAY_REPLICATE) && !self.may_write {
+            return Err(err!("Write commands are not allowed from read-only scripts."));
+        } else if command.is(Flags::DENYOOM) && self.is_short_of_memory && !self.has_written {
+            return Err(Error::OOM);
+        } else if command.is(Flags::WRITE)
+            && self.overdue.as_ref().is_some_and(|script| !script.seal(HAS_WRITTEN))
+        {
+            return Err(err!("Script killed by user"));
+        }
+        self.has_written |= command.is(Flags::WRITE);
+        Ok(())
+    }
+
+    #[cold]
+    fn become_overdue(&self) -> Arc<Overdue> {
+        let engine = self.db.env.engine;
+        let script = Arc::new(Overdue {
+            is_function: self.request.get(0).is_some_and(|name| name[0] | 0x20 == b'f'),
+            request: self.request.into(),
+            started: self.started,
+            fate: if self.has_written { HAS_WRITTEN } else { UNDECIDED }.into(),
+        });
+        tracing::warn!(
+            "A script of client {} has run past busy-reply-threshold",
+            self.session.client.label()
+        );
+        *engine.scripts.overdue.lock() = Some(script.clone());
+        engine.set_gate(Gate::BUSY, true);
+        script
+    }
+}
+
+impl Drop for Bridge<'_, '_> {
+    fn drop(&mut self) {
+        if self.overdue.is_some() {
+            self.db.env.engine.set_gate(Gate::BUSY, false);
+            *self.db.env.engine.scripts.overdue.lock() = None;
+        }
+    }
+}
+
+impl Server for Bridge<'_, '_> {
+    fn call(&mut self, request: Request, reply: &mut Reply) {
+        let resolved = TABLE.resolve(request);
+        let admitted = match resolved {
+            Ok(command) => self.admit(command).map(|()| command),
+            Err(Unresolved::Arity(_)) => {
+                Err(err!("Wrong number of args calling Redis command from script"))
+            }
+            Err(_) => Err(err!("Unknown Redis command called from script")),
+        };
+        let mark = reply.len();
+        reply.set_limit(self.db.env.reply_limit());
+        let mut cx = Context {
+            db: self.db,
+            reply,
+            session: self.session,
+            caller: Caller::Script,
+            pump: self.pump,
+        };
+        match admitted {
+            Ok(command) => _ = cx.call(Call { command, request, hash: None }),
+            Err(error) => cx.reject(resolved.map_or_else(Unresolved::command, Some), error),
+        }
+        if cx.reply.overflowed() {
+            cx.reply.truncate(mark);
+            cx.reject(None, Error::TOO_LARGE);
+        }
+    }
+
+    fn may_run(&mut self, request: Request) -> Permission {
+        match TABLE.resolve(request) {
+            Ok(_) => Permission::Allowed,
+            Err(Unresolved::Arity(_)) => Permission::WrongArity,
+            Err(_) => Permission::UnknownCommand,
+        }
+    }
+
+    fn interrupted(&mut self) -> bool {
+        let now = self.db.env.engine.host.uptime();
+        if now >= self.next_pump {
+            self.overdue = self.overdue.take().or_else(|| Some(self.become_overdue()));
+            self.next_pump = now + PUMP_INTERVAL;
+            (self.pump)();
+        }
+        self.overdue.as_ref().is_some_and(|script| script.fate.load(Relaxed) == KILLED)
+    }
+
+    fn clock(&mut self) -> Duration {
+        self.db.env.engine.host.uptime().into()
+    }
+
+    fn log(&mut self, level: LogLevel, message: &[u8]) {
+        let message = message.escape_ascii();
+        match level {
+            LogLevel::Debug => tracing::trace!("{message}"),
+            LogLevel::Verbose => tracing::debug!("{message}"),
+            LogLevel::Notice => tracing::info!("{message}"),
+            LogLevel::Warning => tracing::warn!("{message}"),
+        }
+    }
+
+    /// There is neither a log nor a replica for effects to go to.
+    fn set_replication(&mut self, _: Replication) {}
+}
+
+impl Context<'_, '_> {
+    /// Shows a script to monitors ahead of the commands that it calls.
+    pub(in crate::commands) fn announce_script(&mut self, args: &Args) {
+        if self.db.env.gate.contains(Gate::MONITORED) {
+            self.feed_monitors(Call {
+                command: self.db.env.command,
+                request: args.request(),
+                hash: None,
+            });
+        }
+    }
+}
+
+/// Runs a script or function on the rest of `args`, of which the first `keys` are keys.
+pub fn run(cx: &mut Context, args: &Args, mut program: Program, keys: usize) -> Result {
+    let declares = |flag| program.flags().is_some_and(|flags| flags.contains(flag));
+    let (is_read_only_call, is_full) =
+        (cx.db.env.command.is(Flags::READONLY), cx.db.env.ledger.is_full);
+    if program.flags().is_some() && !declares(ScriptFlags::NO_WRITES) {
+        if is_read_only_call {
+            return Err(err!("Can not execute a script with write flag using *_ro command."));
+        } else if is_full && !declares(ScriptFlags::ALLOW_OOM) {
+            return Err(Error::OOM);
+        }
+    }
+    let (db, mark, threshold) = (cx.db.env.db, cx.reply.len(), cx.db.config().busy_reply_threshold);
+    let (mut bridge, reply) = Bridge::new(cx, args.request());
+    bridge.may_write = !is_read_only_call && !declares(ScriptFlags::NO_WRITES);
+    bridge.is_short_of_memory = is_full && program.flags().is_none();
+    if threshold > 0 {
+        bridge.next_pump = bridge.started + Nanos::from_millis(threshold);
+    }
+    let outcome = program.run(&mut bridge, args.request().skip(args.position()), keys, reply);
+    drop(bridge);
+    cx.db.env.db = db;
+    if outcome == Outcome::Error {
+        cx.engine().stats.count_error(
+            cx.db.env.stats,
+            &excerpt(cx.reply.as_bytes().get(mark + 1..).unwrap_or_default()),
+        );
+    }
+    if outcome == Outcome::Value { Ok(()) } else { Err(Error::Written) }
+}

@@ -1,0 +1,5 @@
+use super::prelude::*;
+
+pub fn family() -> Family {
+    Family { group: "generic", categories: Categories::KEYSPACE, commands: Vec::new() }
+}

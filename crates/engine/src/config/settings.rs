@@ -1,0 +1,147 @@
+//! Every directive that has an effect. A line here is all that a new one needs: the file, the flags, CONFIG, `--help`
+//! and the reference in the docs follow from it.
+
+use std::collections::BTreeMap;
+
+use super::syntax::*;
+use super::values::*;
+use super::{Change, Directive, Effect};
+
+const I32: i64 = i32::MAX as i64;
+const MB: i64 = 1 << 20;
+
+macro_rules! settings {
+    ($($(#[doc = $help:literal])+ $field:ident: $type:ty = $default:literal, $change:ident, $syntax:expr;)*) => {
+        #[derive(Clone, Debug, Default, PartialEq)]
+        pub struct Config {
+            $($(#[doc = $help])+ pub $field: $type,)*
+            /// The values given to directives that have no effect.
+            pub inert: BTreeMap<String, String>,
+        }
+
+        pub fn directives() -> Vec<Directive> {
+            fn is_list<T, S: Syntax<T>>(_: &S) -> bool {
+                S::LIST
+            }
+            vec![$(Directive {
+                name: stringify!($field).replace('_', "-"),
+                help: concat!($($help),+).trim_start(),
+                default: $default,
+                change: Change::$change,
+                is_list: is_list::<$type, _>(&$syntax),
+                effect: Effect::Setting {
+                    set: |config, words, origin| $syntax.parse(words, &config.$field, origin).map(|value| config.$field = value),
+                    get: |config| $syntax.show(&config.$field),
+                },
+            }),*]
+        }
+    };
+}
+
+settings! {
+    /// The addresses to listen on. `*` is every IPv4 address and `::*` every IPv6 one. A leading `-` marks an address
+    /// that the machine may lack.
+    bind: Vec<String> = "127.0.0.1 -::1", Live, List;
+    /// The TCP port, or 0 for none.
+    port: u16 = "6379", Live, Int(0, 65535);
+    /// The path of a Unix socket to listen on.
+    unixsocket: String = "", Startup, Text;
+    /// The Unix socket's permissions, in octal, or 0 to follow the umask.
+    unixsocketperm: u32 = "0", Startup, Octal;
+    /// Connections that may wait to be accepted.
+    tcp_backlog: i32 = "511", Startup, Int(0, I32);
+    /// Seconds of silence before TCP checks that a client is still there, or 0 for never.
+    tcp_keepalive: u64 = "300", Live, Int(0, I32);
+    /// Without a password, refuse clients that are not on this machine.
+    protected_mode: bool = "yes", Live, YesNo;
+    /// The password that clients must give with AUTH or HELLO.
+    requirepass: String = "", Live, Text;
+    /// Workers, each of which runs commands. 0 is one for each core that the process may use.
+    io_threads: usize = "0", Startup, Int(0, 128);
+    /// The number of databases.
+    databases: usize = "16", Startup, Int(1, 65536);
+
+    /// The memory limit, or 0 for none. At startup it may be a share of the container's or machine's memory, such as
+    /// `75%`. Under a container or address-space limit, the default is a size that fits.
+    maxmemory: usize = "0", Live, SizeOrShare;
+    /// What happens at the limit: `noeviction`; `allkeys-` or `volatile-` with `lru`, `lrm`, `lfu` or `random`; or
+    /// `volatile-ttl`.
+    maxmemory_policy: Policy = "noeviction", Live, OneOf(POLICIES);
+    /// The least number of keys that are looked at for each eviction.
+    maxmemory_samples: usize = "5", Live, Int(1, 64);
+    /// How long each slice of eviction runs after the limit is lowered: 50 µs a step up to 10, then 15% more a step.
+    /// 100 does it all at once.
+    maxmemory_eviction_tenacity: u32 = "10", Live, Int(0, 100);
+    /// The bound on all client buffers together: `auto`, a size, a share of `maxmemory` such as `5%`, or 0 for none.
+    maxmemory_clients: ClientMemory = "auto", Live, ClientMemorySyntax;
+    /// The higher this is, the more hits it takes to raise a key's LFU counter.
+    lfu_log_factor: u32 = "10", Live, Int(0, I32);
+    /// Idle minutes that lower a key's LFU counter by one, or 0 for never.
+    lfu_decay_time: u32 = "1", Live, Int(0, I32);
+
+    /// How unread keys are expired: `deadline` wakes at the earliest deadline, and `sampled` is Redis's classic cycle.
+    active_expire_strategy: ExpireStrategy = "deadline", Live,
+        OneOf(&[("deadline", ExpireStrategy::Deadline), ("sampled", ExpireStrategy::Sampled)]);
+    /// Cycles a second of the `sampled` strategy, from 1 to 500.
+    hz: u64 = "10", Live, Clamped(1, 500);
+    /// The keyspace events to publish, in Redis's letters, such as `Ex` for expiries.
+    notify_keyspace_events: Events = "", Live, EventLetters;
+
+    /// The most clients at once.
+    maxclients: usize = "10000", Live, Int(1, I32);
+    /// Idle seconds after which a client is closed, or 0 for never. Subscribers and blocked clients stay.
+    timeout: u64 = "0", Live, Int(0, I32);
+    /// For each class of client: the unsent bytes at which it is closed, and those at which it is closed after so many
+    /// seconds.
+    client_output_buffer_limit: OutputLimits = "normal 0 0 0 slave 268435456 67108864 60 pubsub 33554432 8388608 60",
+        Live, OutputLimitsSyntax;
+    /// The most input, with queued commands, that one client may have waiting.
+    client_query_buffer_limit: usize = "1gb", Live, Size(MB, 3072 * MB);
+    /// The longest argument, and the longest string.
+    proto_max_bulk_len: usize = "512mb", Live, Size(MB, 3072 * MB);
+    /// The most keys remembered for client-side caching, or 0 for no bound.
+    tracking_table_max_keys: usize = "1000000", Live, Int(0, i64::MAX);
+    /// Milliseconds that a script runs before other clients are told BUSY, or 0 for never.
+    busy_reply_threshold: u64 = "5000", Live, Int(0, i64::MAX);
+    /// The size at which a HyperLogLog turns from sparse to dense.
+    hll_sparse_max_bytes: usize = "3000", Live, Size(0, i64::MAX);
+    /// The most entries in one block of a stream, which is what `~` trims by, or 0 for no bound.
+    stream_node_max_entries: usize = "100", Live, Int(0, i64::MAX);
+    /// The most bytes in one block of a stream, or 0 for no bound.
+    stream_node_max_bytes: usize = "4096", Live, Size(0, i64::MAX);
+
+    /// Microseconds from which a command goes in the slow log, or -1 for none.
+    slowlog_log_slower_than: i64 = "10000", Live, Int(-1, i64::MAX);
+    /// Entries that the slow log keeps.
+    slowlog_max_len: usize = "128", Live, Int(0, i64::MAX);
+    /// Milliseconds from which an event is recorded for LATENCY, or 0 for none.
+    latency_monitor_threshold: u64 = "0", Live, Int(0, i64::MAX);
+    /// Keep a histogram of each command's durations.
+    latency_tracking: bool = "yes", Live, YesNo;
+    /// The percentiles that `INFO latencystats` shows.
+    latency_tracking_info_percentiles: Vec<f64> = "50 99 99.9", Live, List;
+    /// Who may use DEBUG: `no`, `yes` or `local`.
+    enable_debug_command: Allowed = "no", Startup, OneOf(ALLOWED);
+    /// Who may change `dir` with CONFIG SET: `no`, `yes` or `local`.
+    enable_protected_configs: Allowed = "no", Startup, OneOf(ALLOWED);
+
+    /// How much to log: `debug`, `verbose`, `notice`, `warning` or `nothing`.
+    loglevel: LogLevel = "notice", Live, OneOf(&[
+        ("debug", LogLevel::Debug),
+        ("verbose", LogLevel::Verbose),
+        ("notice", LogLevel::Notice),
+        ("warning", LogLevel::Warning),
+        ("nothing", LogLevel::Nothing),
+    ]);
+    /// The file to log to, or empty for standard output.
+    logfile: String = "", Startup, Text;
+    /// The working directory.
+    dir: String = ".", Protected, Text;
+    /// Run in the background.
+    daemonize: bool = "no", Startup, YesNo;
+    /// A file that holds the process identifier while the server runs.
+    pidfile: String = "", Startup, Text;
+    /// Tell systemd when the server is ready: `no`, `systemd` or `auto`.
+    supervised: Supervisor = "no", Startup,
+        OneOf(&[("no", Supervisor::None), ("systemd", Supervisor::Systemd), ("auto", Supervisor::Auto)]);
+}

@@ -1,0 +1,34 @@
+//! What a handler works with.
+
+use ebb_resp::Reply;
+
+use crate::client::Session;
+use crate::engine::Engine;
+use crate::keyspace::Keyspace;
+
+/// Who is running a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caller {
+    Client,
+    Exec,
+    Script,
+    /// The writer of a key, on behalf of a client that waits for it.
+    Waker,
+}
+
+/// The fields are borrowed apart, so a value read from `db` can be written straight to `reply`.
+pub struct Context<'a, 'e> {
+    pub db: &'a mut Keyspace<'e>,
+    pub reply: &'a mut Reply,
+    pub session: &'a mut Session,
+    pub caller: Caller,
+    /// Serves this worker's other clients once, for a script that has run past its time.
+    pub pump: &'a mut dyn FnMut(),
+}
+
+impl<'e> Context<'_, 'e> {
+    #[inline(always)]
+    pub fn engine(&self) -> &'e Engine {
+        self.db.env.engine
+    }
+}

@@ -1,0 +1,276 @@
+//! A command's way from its request to its handler: refusals, room in memory, locks, and the records kept of it.
+
+use ebb_resp::Request;
+use ebb_store::KeyHash;
+
+use crate::args::Args;
+use crate::command::{Command, Flags, Unresolved};
+use crate::context::{Caller, Context};
+use crate::engine::Gate;
+use crate::error::{Error, Result, err};
+use crate::host::Nanos;
+use crate::memory::LARGE;
+use crate::shard::{Busy, ShardSet};
+
+/// Reading the clock costs as much as a GET, so quick commands are timed this many times and then once in this many.
+const TIMING_SAMPLE: u64 = 64;
+
+/// A request, with what was learnt of it while prefetching.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub command: &'static Command,
+    pub request: Request<'a>,
+    /// The hash of argument 1, if it is a key.
+    pub hash: Option<KeyHash>,
+}
+
+/// A command has not run. Try it again at this time, or when the client is woken.
+pub struct Postponed(pub Nanos);
+
+enum Stop {
+    Refused(Error),
+    Postponed(Nanos),
+    Busy,
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl From<Busy> for Stop {
+    fn from(_: Busy) -> Self {
+        Self::Busy
+    }
+}
+
+impl Context<'_, '_> {
+    /// Runs, queues or refuses a client's command.
+    #[inline]
+    pub fn dispatch(&mut self, call: Call) -> Result<(), Postponed> {
+        match self.try_dispatch(call) {
+            Ok(()) => Ok(()),
+            Err(stop) => self.stop(call.command, stop),
+        }
+    }
+
+    #[inline(always)]
+    fn try_dispatch(&mut self, call: Call) -> Result<(), Stop> {
+        let Call { command, request, .. } = call;
+        if self.session.is_restricted() {
+            self.check_allowed(command)?;
+        }
+        let (mut flags, mut shards, mut size) =
+            (command.flags, self.shards_of(call), request.extent());
+        if command.is(Flags::RUNS_QUEUE) {
+            let (queued_flags, queued_shards, queued_size) = self.session.queued();
+            flags |= queued_flags;
+            shards |= queued_shards;
+            size = queued_size;
+        }
+
+        let grows = flags.contains(Flags::DENYOOM);
+        let need = if grows && size >= LARGE { self.db.growth(call, size)? } else { 0 };
+        if !self.db.make_room(shards.first(), need)? && grows {
+            return Err(Error::OOM.into());
+        }
+
+        let queues = self.session.in_transaction() && !command.is(Flags::NOT_QUEUED);
+        self.db.locks.acquire(if queues { ShardSet::EMPTY } else { shards })?;
+        if flags.contains(Flags::WRITE) && !queues {
+            self.db.widen_for_waiters(call)?;
+        }
+        // Read under the locks, so that a state set by a command that held them all is seen.
+        self.db.env.gate = self.engine().gate();
+        if self.db.env.gate.intersects(Gate::BUSY | Gate::PAUSED) {
+            self.check_gate(call, flags)?;
+        }
+        if queues {
+            return Ok(self.enqueue(call, shards)?);
+        }
+        if self.db.locks.waited {
+            self.db.refresh();
+        }
+        if self.call(call) {
+            self.db.refresh();
+        }
+        if self.db.env.has_chores {
+            self.db.do_chores();
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn shards_of(&self, Call { command, request, hash }: Call) -> ShardSet {
+        let engine = self.engine();
+        match hash {
+            _ if command.is(Flags::ALL_SHARDS) => engine.all_shards(),
+            Some(hash) if command.has_one_key || engine.shards.len() == 1 => {
+                engine.shard_of(hash).into()
+            }
+            _ => command.keys_in(request).fold(ShardSet::EMPTY, |mut shards, (name, _)| {
+                shards |= engine.shard_of(engine.hasher.key(name).hash);
+                shards
+            }),
+        }
+    }
+
+    fn check_allowed(&self, command: &Command) -> Result {
+        if !self.session.authenticated && !command.is(Flags::NO_AUTH) {
+            Err(Error::fixed("NOAUTH Authentication required."))
+        } else if self.session.in_transaction() && command.is(Flags::NO_MULTI) {
+            Err(err!("Command not allowed inside a transaction"))
+        } else if self.session.is_subscriber()
+            && !self.reply.is_resp3()
+            && !command.is(Flags::SUBSCRIBER)
+        {
+            Err(err!(
+                "Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this \
+                 context",
+                command.name
+            ))
+        } else if self.session.is_monitor
+            && command.is(Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE)
+        {
+            Err(err!("Replica can't interact with the keyspace"))
+        } else {
+            Ok(())
+        }
+    }
+
+    #[cold]
+    fn check_gate(&mut self, call: Call, flags: Flags) -> Result<(), Stop> {
+        let engine = self.engine();
+        if self.db.env.gate.contains(Gate::BUSY) {
+            return if call.command.is(Flags::ALLOW_BUSY) { Ok(()) } else { Err(Stop::Busy) };
+        }
+        let writes = flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
+            && !engine.scripts.is_read_only(call);
+        match engine.hold_if_paused(&self.session.client, writes, self.db.env.time.uptime) {
+            Some(until) => Err(Stop::Postponed(until)),
+            None => {
+                self.db.env.gate = engine.gate();
+                Ok(())
+            }
+        }
+    }
+
+    #[cold]
+    fn stop(&mut self, command: &Command, stop: Stop) -> Result<(), Postponed> {
+        let error = match stop {
+            Stop::Postponed(until) => return Err(Postponed(until)),
+            Stop::Busy if command.is(Flags::ALLOW_BUSY) => {
+                return Err(Postponed(self.db.env.time.uptime + Nanos::from_millis(1)));
+            }
+            Stop::Busy => self.engine().scripts.busy_error(),
+            Stop::Refused(error) => error,
+        };
+        self.refuse(Some(command), error);
+        Ok(())
+    }
+
+    /// Answers a request that names no command that can run.
+    #[cold]
+    pub fn refuse_unresolved(&mut self, unresolved: Unresolved, request: Request) {
+        let name = request.get(0).unwrap_or_default();
+        if name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:") {
+            // A web page can make a browser send commands in the body of a request to this port.
+            tracing::warn!(
+                "Closed client {}: it sent an HTTP request",
+                self.session.client.peer.address
+            );
+            self.session.is_closing = true;
+        } else {
+            self.refuse(unresolved.command(), unresolved.error(request));
+        }
+    }
+
+    /// Answers a command that does not get to run, which dooms a transaction.
+    fn refuse(&mut self, command: Option<&Command>, error: Error) {
+        let mut text = error.text(command.map_or("", |command| &command.name));
+        if command.is_some_and(|command| command.is(Flags::RUNS_QUEUE)) {
+            self.discard();
+            let cause = text.strip_prefix("ERR ").unwrap_or(&text);
+            text = format!("EXECABORT Transaction discarded because of: {cause}").into();
+        }
+        self.session.doom_transaction();
+        self.reject(command, Error::Reply(text));
+    }
+
+    /// Writes and counts the reply of a command that does not get to run.
+    pub fn reject(&mut self, command: Option<&Command>, error: Error) {
+        if let Some(command) = command {
+            self.db.env.stats.command(command).rejected.add(1);
+        }
+        self.write_error(&error.text(command.map_or("", |command| &command.name)));
+    }
+
+    pub fn write_error(&mut self, text: &str) {
+        self.engine().stats.count_error(self.db.env.stats, text);
+        self.reply.error(text);
+    }
+
+    /// Runs a command whose shards are held. Returns whether it was timed, which is when it may have been slow.
+    #[inline]
+    pub fn call(&mut self, call: Call) -> bool {
+        let Call { command, request, hash } = call;
+        let (engine, stats) = (self.engine(), self.db.env.stats.command(command));
+        let calls = stats.calls.get();
+        let is_sampled = command.is(Flags::FAST | Flags::QUICK)
+            && calls >= TIMING_SAMPLE
+            && request.extent() < 4096
+            && !self.db.env.times_every_call;
+        let start = (!is_sampled || calls % TIMING_SAMPLE == 0).then(|| engine.host.uptime());
+
+        let mark = self.reply.len();
+        self.db.env.command = command;
+        let result =
+            (command.handler)(self, &mut Args::new(request, command.words, &engine.hasher, hash));
+        let is_blocked = result.is_err_and(|error| self.fail(command, error, mark));
+
+        stats.calls.add(u64::from(!is_blocked));
+        if let Some(start) = start.filter(|_| !is_blocked) {
+            let duration = engine.host.uptime() - start;
+            stats.time(
+                duration,
+                if is_sampled { TIMING_SAMPLE } else { 1 },
+                self.db.env.config.latency_tracking,
+            );
+            self.note_duration(call, duration);
+        }
+        if self.db.env.gate.contains(Gate::MONITORED)
+            && !command.is(Flags::SKIP_MONITOR | Flags::ADMIN)
+        {
+            self.feed_monitors(call);
+        }
+        if self.session.tracks_reads && command.is(Flags::READONLY) {
+            self.track_keys(call);
+        }
+        start.is_some()
+    }
+
+    /// Replaces what a handler wrote after `mark` with its error. Returns whether it is in fact waiting.
+    #[cold]
+    fn fail(&mut self, command: &Command, error: Error, mark: usize) -> bool {
+        if error == Error::Blocked {
+            self.reply.truncate(mark);
+            return true;
+        }
+        self.db.env.stats.command(command).failed.add(1);
+        // An overflow spoils the enclosing reply too, so it is left for the connection to find.
+        if error != Error::Written && !self.reply.overflowed() {
+            self.reply.truncate(mark);
+            self.write_error(&error.text(&command.name));
+        }
+        false
+    }
+
+    /// Runs `body` with another caller, as EXEC and scripts do.
+    pub fn nested<T>(&mut self, caller: Caller, body: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.caller, caller);
+        let result = body(self);
+        self.caller = outer;
+        result
+    }
+}

@@ -1,0 +1,164 @@
+//! What the workers share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+
+use ebb_store::{KeyHash, KeyHasher, PagePool, Store};
+use parking_lot::{Mutex, RwLock};
+
+use crate::client::{Pause, Registry};
+use crate::commands::Scripts;
+use crate::config::Config;
+use crate::diagnostics::Diagnostics;
+use crate::eviction::AccessClock;
+use crate::host::Host;
+use crate::memory::Memory;
+use crate::observers::Trackers;
+use crate::pubsub::PubSub;
+use crate::shard::{Beacon, MAX_SHARDS, ShardCell, ShardId, ShardSet};
+use crate::stats::Stats;
+use crate::worker::Inbox;
+
+bitflags::bitflags! {
+    /// Unusual states of the server, in one word so that a command pays one load for all of them.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Gate: u32 {
+        /// A script has run past its time.
+        const BUSY = 1;
+        /// CLIENT PAUSE may be in force.
+        const PAUSED = 1 << 1;
+        const MONITORED = 1 << 2;
+        /// Some client tracks keys by prefix.
+        const BROADCASTING = 1 << 3;
+        /// DEBUG SET-ACTIVE-EXPIRE 0.
+        const LAZY_EXPIRY_ONLY = 1 << 4;
+    }
+}
+
+pub struct Engine {
+    pub(crate) host: Arc<dyn Host>,
+    pub(crate) hasher: KeyHasher,
+    pub(crate) shards: Box<[ShardCell]>,
+    pub(crate) inboxes: Box<[Inbox]>,
+    pub(crate) memory: Memory,
+    pub(crate) clock: AccessClock,
+    pub(crate) stats: Stats,
+    pub(crate) clients: Registry,
+    pub(crate) pause: Mutex<Pause>,
+    pub(crate) pubsub: RwLock<PubSub>,
+    pub(crate) trackers: Trackers,
+    pub(crate) diagnostics: Diagnostics,
+    pub(crate) scripts: Scripts,
+    pub(crate) run_id: String,
+    pub(crate) rng: Mutex<fastrand::Rng>,
+    gate: AtomicU32,
+    config: Mutex<Arc<Config>>,
+    config_version: AtomicU64,
+}
+
+impl Engine {
+    /// `config.io_threads` is the number of workers. All that is random follows from `seed`.
+    pub fn new(config: Config, seed: u64, host: Arc<dyn Host>) -> Self {
+        let workers = config.io_threads;
+        assert!(workers > 0, "the host decides how many workers there are");
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (hasher, pool) = (KeyHasher::new(rng.u64(..)), PagePool::default());
+        pool.restore_ballast();
+        // More shards than workers make it rare that two want the same one.
+        let shards =
+            if workers == 1 { 1 } else { (4 * workers).next_power_of_two().min(MAX_SHARDS) };
+        let shards = (0..shards)
+            .map(|_| ShardCell::new(Store::new(&pool, hasher.clone(), config.databases)));
+        Self {
+            host,
+            shards: shards.collect(),
+            hasher,
+            inboxes: (0..workers).map(|_| Inbox::default()).collect(),
+            memory: Memory::new(pool, &config),
+            clock: AccessClock::default(),
+            stats: Stats::new(workers),
+            clients: Registry::default(),
+            pause: Mutex::default(),
+            pubsub: RwLock::default(),
+            trackers: Trackers::default(),
+            diagnostics: Diagnostics::default(),
+            scripts: Scripts::new(rng.u32(..)),
+            // Clients see this, so it must not give away the generator that seeded the hash.
+            run_id: ebb_script::Sha::of(&seed.to_le_bytes()).as_ref().escape_ascii().to_string(),
+            rng: Mutex::new(rng),
+            gate: 0.into(),
+            config: Mutex::new(Arc::new(config)),
+            config_version: 0.into(),
+        }
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.lock().clone()
+    }
+
+    #[inline]
+    pub(crate) fn config_version(&self) -> u64 {
+        self.config_version.load(SeqCst)
+    }
+
+    /// Changes the settings as one step, or not at all.
+    pub(crate) fn reconfigure<E>(
+        &self,
+        change: impl FnOnce(&Config) -> Result<Config, E>,
+    ) -> Result<(), E> {
+        let mut config = self.config.lock();
+        let new = change(&config)?;
+        self.memory.set_limit(&new);
+        if new.maxmemory_policy.order != config.maxmemory_policy.order {
+            self.clock.start_sweep();
+        }
+        *config = Arc::new(new);
+        self.config_version.fetch_add(1, SeqCst);
+        Ok(())
+    }
+
+    /// Runs `action` unless the settings have changed since `version`.
+    pub(crate) fn while_config_is(&self, version: u64, action: impl FnOnce()) {
+        let _config = self.config.lock();
+        if self.config_version() == version {
+            action();
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn gate(&self) -> Gate {
+        Gate::from_bits_retain(self.gate.load(Relaxed))
+    }
+
+    pub(crate) fn set_gate(&self, state: Gate, on: bool) {
+        if on {
+            self.gate.fetch_or(state.bits(), SeqCst);
+        } else {
+            self.gate.fetch_and(!state.bits(), SeqCst);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn shard_of(&self, hash: KeyHash) -> ShardId {
+        ShardId::of(hash, self.shards.len())
+    }
+
+    #[inline]
+    pub(crate) fn all_shards(&self) -> ShardSet {
+        ShardSet::all(self.shards.len())
+    }
+
+    #[inline(always)]
+    pub(crate) fn beacon(&self, shard: ShardId) -> &Beacon {
+        &self.shards[shard.0].beacon
+    }
+
+    pub(crate) fn beacons(&self) -> impl Iterator<Item = (ShardId, &Beacon)> + Clone {
+        self.shards.iter().enumerate().map(|(index, cell)| (ShardId(index), &cell.beacon))
+    }
+
+    /// The worker that does a shard's background work.
+    pub(crate) fn keeper(&self, shard: ShardId) -> usize {
+        shard.0 % self.inboxes.len()
+    }
+}

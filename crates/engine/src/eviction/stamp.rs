@@ -1,0 +1,258 @@
+//! The 32 bits of eviction state in each key.
+//!
+//! The top two bits give the form, so a stamp means the same after the policy changes.
+//!
+//! | form | the other 30 bits | written under |
+//! |---|---|---|
+//! | tick | the [`AccessClock`] | LRU and LRM |
+//! | count | an 8-bit LFU counter, and 22 bits of minutes of uptime | LFU |
+//! | second | seconds of uptime | the other policies |
+//!
+//! The clock ticks every second, and also each time that a 512th of the keys has been touched, so a cache that turns
+//! over in milliseconds still knows its oldest keys. Before a tick could wrap, a sweep rewrites it as a second, which
+//! ranks older than any tick.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use ebb_store::Stamp;
+use parking_lot::Mutex;
+
+use crate::config::{Config, Order, Policy};
+use crate::engine::Engine;
+use crate::host::Nanos;
+
+const PAYLOAD: u32 = (1 << 30) - 1;
+const MINUTES: u32 = (1 << 22) - 1;
+const NEW_COUNT: u8 = 5;
+/// A sweep starts every 2^27 ticks, and rewrites ticks older than that.
+const SWEEP_BITS: u32 = 27;
+
+#[derive(Clone, Copy)]
+enum Form {
+    Second(u32),
+    Tick(u32),
+    Count { count: u8, minute: u32 },
+}
+
+impl Form {
+    #[inline(always)]
+    fn read(Stamp(bits): Stamp) -> Self {
+        match bits >> 30 {
+            0 => Self::Second(bits),
+            1 => Self::Tick(bits & PAYLOAD),
+            _ => Self::Count { count: (bits >> 22) as u8, minute: bits & MINUTES },
+        }
+    }
+
+    #[inline(always)]
+    fn stamp(self) -> Stamp {
+        Stamp(match self {
+            Self::Second(second) => second & PAYLOAD,
+            Self::Tick(tick) => 1 << 30 | tick & PAYLOAD,
+            Self::Count { count, minute } => 2 << 30 | u32::from(count) << 22 | minute & MINUTES,
+        })
+    }
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+pub struct AccessClock {
+    tick: AtomicU64,
+    policy_changes: AtomicU64,
+    /// The first tick of each second. Older entries are thinned, to stay within a 256th of their age.
+    timeline: Mutex<Vec<(u64, u32)>>,
+}
+
+impl AccessClock {
+    pub fn start_sweep(&self) {
+        self.policy_changes.fetch_add(1, Relaxed);
+    }
+
+    /// A number that changes when the shards need sweeping.
+    pub fn sweep(&self) -> u64 {
+        (self.tick.load(Relaxed) >> SWEEP_BITS) + self.policy_changes.load(Relaxed)
+    }
+
+    fn enter(&self, now: u32) {
+        let mut timeline = self.timeline.lock();
+        if timeline.last().is_some_and(|&(_, second)| second >= now) {
+            return;
+        }
+        timeline.push((self.tick.fetch_add(1, Relaxed) + 1, now));
+        if timeline.len() % 512 == 0 {
+            timeline.dedup_by(|later, earlier| later.1 - earlier.1 < (now - later.1) / 256);
+        }
+    }
+
+    fn second_of(&self, tick: u64) -> u32 {
+        let timeline = self.timeline.lock();
+        timeline[..timeline.partition_point(|&(first, _)| first <= tick)]
+            .last()
+            .map_or(0, |&(_, second)| second)
+    }
+}
+
+/// One worker's means of writing and reading stamps.
+pub struct Stamper<'e> {
+    engine: &'e Engine,
+    policy: Policy,
+    log_factor: u32,
+    decay_minutes: u32,
+    second: u32,
+    touches_left: usize,
+}
+
+impl<'e> Stamper<'e> {
+    pub fn new(engine: &'e Engine) -> Self {
+        Self {
+            engine,
+            policy: Policy::default(),
+            log_factor: 0,
+            decay_minutes: 0,
+            second: u32::MAX,
+            touches_left: 0,
+        }
+    }
+
+    pub fn configure(&mut self, config: &Config) {
+        (self.policy, self.log_factor, self.decay_minutes) =
+            (config.maxmemory_policy, config.lfu_log_factor, config.lfu_decay_time);
+        self.second = u32::MAX;
+    }
+
+    #[inline]
+    pub fn set_time(&mut self, uptime: Nanos) {
+        if self.second != uptime.secs() as u32 {
+            (self.second, self.touches_left) = (uptime.secs() as u32, 0);
+            if self.ticks() {
+                self.engine.clock.enter(self.second);
+            }
+        }
+    }
+
+    fn ticks(&self) -> bool {
+        matches!(self.policy.order, Order::Lru | Order::Lrm)
+    }
+
+    /// The stamp of a new key.
+    #[inline(always)]
+    pub fn fresh(&mut self) -> Stamp {
+        match self.policy.order {
+            Order::Lru | Order::Lrm => self.tick(None),
+            Order::Lfu => Form::Count { count: NEW_COUNT, minute: self.second / 60 }.stamp(),
+            _ => Form::Second(self.second).stamp(),
+        }
+    }
+
+    /// A key's stamp after an access. `unseen` is CLIENT NO-TOUCH.
+    #[inline(always)]
+    pub fn touch(
+        &mut self,
+        old: Stamp,
+        modified: bool,
+        unseen: bool,
+        rng: &mut fastrand::Rng,
+    ) -> Stamp {
+        match self.policy.order {
+            Order::Lrm if modified => self.tick(Some(old)),
+            Order::Lrm => old,
+            _ if unseen => old,
+            Order::Lru => self.tick(Some(old)),
+            Order::Lfu => {
+                let count = self.frequency(old);
+                let odds =
+                    u64::from(count.saturating_sub(NEW_COUNT)) * u64::from(self.log_factor) + 1;
+                Form::Count {
+                    count: count.saturating_add(u8::from(rng.u64(..odds) == 0)),
+                    minute: self.second / 60,
+                }
+                .stamp()
+            }
+            _ => Form::Second(self.second).stamp(),
+        }
+    }
+
+    #[inline(always)]
+    fn tick(&mut self, old: Option<Stamp>) -> Stamp {
+        let stamp = Form::Tick(self.engine.clock.tick.load(Relaxed) as u32).stamp();
+        if Some(stamp) != old {
+            match self.touches_left.checked_sub(1) {
+                Some(left) => self.touches_left = left,
+                None => self.advance(),
+            }
+        }
+        stamp
+    }
+
+    #[cold]
+    fn advance(&mut self) {
+        let keys = |volatile| {
+            self.engine.beacons().map(|(_, beacon)| beacon.keys(volatile)).sum::<usize>()
+        };
+        // The second term bounds the cost of sweeping, where few of many keys can be evicted.
+        self.touches_left = (keys(self.policy.volatile) / 512).max(keys(false) >> 16);
+        self.engine.clock.tick.fetch_add(1, Relaxed);
+    }
+
+    /// The clock's full reading when it showed `tick`.
+    #[inline(always)]
+    fn unwrap(&self, tick: u32) -> u64 {
+        let now = self.engine.clock.tick.load(Relaxed);
+        now.saturating_sub(u64::from((now as u32).wrapping_sub(tick) & PAYLOAD))
+    }
+
+    #[inline]
+    pub fn idle_seconds(&self, stamp: Stamp) -> u32 {
+        match Form::read(stamp) {
+            Form::Second(second) => self.second.saturating_sub(second),
+            Form::Tick(tick) => {
+                self.second.saturating_sub(self.engine.clock.second_of(self.unwrap(tick)))
+            }
+            // Another worker may have read the clock a moment later, so the next minute is not 8 years ago.
+            Form::Count { minute, .. } => {
+                ((self.second / 60 + 1).wrapping_sub(minute) & MINUTES).saturating_sub(1) * 60
+            }
+        }
+    }
+
+    /// The LFU counter, after decay. A key that has none counts as new when it was last touched.
+    #[inline]
+    pub fn frequency(&self, stamp: Stamp) -> u8 {
+        let count =
+            if let Form::Count { count, .. } = Form::read(stamp) { count } else { NEW_COUNT };
+        match self.idle_seconds(stamp) / 60 {
+            0 => count,
+            minutes => {
+                count.saturating_sub(
+                    minutes.checked_div(self.decay_minutes).unwrap_or(0).min(255) as u8
+                )
+            }
+        }
+    }
+
+    /// The lower a key's rank, the sooner it goes.
+    #[inline(always)]
+    pub fn rank(&self, stamp: Stamp) -> i64 {
+        let last_second = || i64::from(self.second) - i64::from(self.idle_seconds(stamp));
+        match Form::read(stamp) {
+            _ if self.policy.order == Order::Lfu => {
+                (i64::from(self.frequency(stamp)) << 40) + last_second()
+            }
+            Form::Tick(tick) => (1 << 40) + self.unwrap(tick) as i64,
+            _ => last_second(),
+        }
+    }
+
+    /// What a sweep turns a stamp into, if anything.
+    pub fn swept(&self, stamp: Stamp) -> Option<Stamp> {
+        let Form::Tick(tick) = Form::read(stamp) else { return None };
+        let (clock, tick) = (&self.engine.clock, self.unwrap(tick));
+        let is_old = (clock.tick.load(Relaxed) - tick) >> SWEEP_BITS > 0;
+        (is_old || !self.ticks()).then(|| Form::Second(clock.second_of(tick)).stamp())
+    }
+
+    /// Moves the clock on as if many keys had been touched.
+    pub fn skip_ticks(&self, ticks: u64) {
+        self.engine.clock.tick.fetch_add(ticks, Relaxed);
+    }
+}

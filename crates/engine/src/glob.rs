@@ -1,0 +1,84 @@
+//! Redis's glob dialect: `*`, `?`, `[a-z]`, `[^a]` and backslash escapes.
+
+/// Takes time proportional to the two lengths multiplied, at worst: only the last `*` is ever retried.
+pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
+    let mut retry: Option<(&[u8], &[u8])> = None;
+    loop {
+        if let [b'*', rest @ ..] = pattern {
+            if rest.is_empty() {
+                return true;
+            }
+            pattern = rest;
+            retry = Some((rest, text));
+            continue;
+        }
+        let Some((&byte, after)) = text.split_first() else { return pattern.is_empty() };
+        if let Some(rest) = match_one(pattern, byte) {
+            (pattern, text) = (rest, after);
+        } else if let Some((from, [_, later @ ..])) = retry {
+            (pattern, text) = (from, later);
+            retry = Some((from, later));
+        } else {
+            return false;
+        }
+    }
+}
+
+/// The rest of the pattern, if its first element matches `byte`.
+fn match_one(pattern: &[u8], byte: u8) -> Option<&[u8]> {
+    let (matched, rest) = match pattern {
+        [] => return None,
+        [b'?', rest @ ..] => (true, rest),
+        [b'[', b'^', rest @ ..] => {
+            let (member, rest) = match_class(rest, byte);
+            (!member, rest)
+        }
+        [b'[', rest @ ..] => match_class(rest, byte),
+        [b'\\', literal, rest @ ..] | [literal, rest @ ..] => (*literal == byte, rest),
+    };
+    matched.then_some(rest)
+}
+
+fn match_class(mut class: &[u8], byte: u8) -> (bool, &[u8]) {
+    let mut member = false;
+    loop {
+        let (a, b, rest) = match class {
+            [b'\\', literal, rest @ ..] => (literal, literal, rest),
+            [] => return (member, class),
+            [b']', rest @ ..] => return (member, rest),
+            [a, b'-', b, rest @ ..] => (a, b, rest),
+            [literal, rest @ ..] => (literal, literal, rest),
+        };
+        member |= (a.min(b)..=a.max(b)).contains(&&byte);
+        class = rest;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_element_matches_what_it_should() {
+        for (pattern, yes, no) in [
+            ("h?llo", "hello", "hllo"),
+            ("h*llo", "hllo", "hellox"),
+            ("h[ae]llo", "hallo", "hillo"),
+            ("h[^e]llo", "hallo", "hello"),
+            ("h[b-a]llo", "hallo", "hcllo"),
+            (r"a\*", "a*", "ab"),
+            (r"[\]]", "]", "["),
+            ("*a*b", "xaxbxb", "xaxbx"),
+            ("[ab", "a", "c"),
+            ("", "", "a"),
+        ] {
+            assert!(matches(pattern.as_bytes(), yes.as_bytes()), "{pattern} {yes}");
+            assert!(!matches(pattern.as_bytes(), no.as_bytes()), "{pattern} {no}");
+        }
+    }
+
+    #[test]
+    fn many_stars_do_not_backtrack() {
+        assert!(!matches(("a*".repeat(5000) + "b").as_bytes(), &[b'a'; 20_000]));
+    }
+}

@@ -1,0 +1,125 @@
+//! What the engine needs from the program around it. The binary gives the real thing, and tests a virtual one.
+
+use std::time::Duration;
+
+use ebb_store::UnixMillis;
+
+use crate::config::Config;
+
+/// One reading of both clocks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Time {
+    /// Since the engine started. It never jumps, so it measures waits and idleness.
+    pub uptime: Nanos,
+    /// Since 1970. Deadlines are on this clock, wherever it goes.
+    pub unix_micros: i64,
+}
+
+impl Time {
+    #[inline]
+    pub fn unix(self) -> UnixMillis {
+        UnixMillis(self.unix_micros / 1000)
+    }
+}
+
+/// A moment of uptime, or a stretch of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Nanos(pub u64);
+
+impl Nanos {
+    pub const NEVER: Self = Self(u64::MAX);
+
+    pub const fn from_micros(micros: u64) -> Self {
+        Self(micros.saturating_mul(1000))
+    }
+
+    pub const fn from_millis(millis: u64) -> Self {
+        Self(millis.saturating_mul(1_000_000))
+    }
+
+    pub const fn from_secs(secs: u64) -> Self {
+        Self(secs.saturating_mul(1_000_000_000))
+    }
+
+    pub fn micros(self) -> u64 {
+        self.0 / 1000
+    }
+
+    pub fn millis(self) -> u64 {
+        self.0 / 1_000_000
+    }
+
+    pub fn secs(self) -> u64 {
+        self.0 / 1_000_000_000
+    }
+}
+
+impl std::ops::Add for Nanos {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+/// Stops at zero, since two workers read the clock at different moments.
+impl std::ops::Sub for Nanos {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}
+
+impl From<Nanos> for Duration {
+    fn from(nanos: Nanos) -> Self {
+        Self::from_nanos(nanos.0)
+    }
+}
+
+/// Facts about the process, for INFO.
+#[derive(Clone, Debug, Default)]
+pub struct Process {
+    pub id: u32,
+    pub os: String,
+    pub executable: String,
+    pub config_file: String,
+    pub rss: u64,
+    pub system_memory: u64,
+    pub user_cpu: Duration,
+    pub system_cpu: Duration,
+}
+
+/// The other end of a connection.
+pub struct Peer {
+    pub address: Box<str>,
+    pub local_address: Box<str>,
+    pub fd: i32,
+    /// On loopback or a Unix socket.
+    pub is_local: bool,
+    pub is_unix: bool,
+    /// Whether it has hung up, though its worker has yet to notice.
+    pub has_hung_up: Box<dyn Fn() -> bool + Send + Sync>,
+}
+
+pub trait Host: Send + Sync {
+    fn uptime(&self) -> Nanos;
+
+    fn unix_micros(&self) -> i64;
+
+    /// Makes a worker's wait end.
+    fn wake(&self, worker: usize);
+
+    /// The bytes that this thread has allocated, less those freed, since it last asked, if the host counts them.
+    fn take_allocated(&self) -> Option<isize>;
+
+    fn process(&self) -> Process;
+
+    /// Carries out the host's part of a change of settings, or refuses the change.
+    fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), String>;
+
+    /// Makes the config file say what `config` does.
+    fn rewrite_config(&self, config: &Config) -> Result<(), String>;
+
+    fn shut_down(&self);
+}

@@ -1,0 +1,361 @@
+//! The write guard: a key that may be changed. Dropping it does all that the changes entail.
+
+use std::ops::Range;
+
+use ebb_store::{Body, BodyMut, DbId, Key, Kind, Parcel, Place, UnixMillis};
+
+use super::{Env, touch};
+use crate::client::ClientId;
+use crate::config::Events;
+use crate::error::{Error, Result};
+use crate::shard::Shard;
+use crate::stats::Stat;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Default)]
+    struct Did: u8 {
+        /// Gave the key a new value, with no regard to the old one.
+        const REPLACE = 1;
+        const DELETE = 1 << 1;
+        /// Took the value away to another key, or brought it from one.
+        const CARRY = 1 << 2;
+        const EXPIRE = 1 << 3;
+        const PERSIST = 1 << 4;
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Author {
+    Client,
+    /// A client, in a part of the value that WATCH and client-side caches ignore.
+    Bookkeeping,
+    Server,
+}
+
+/// A collection left with an empty root is deleted. Events are published in Redis's order: `new`, `overwritten`,
+/// `type_changed`, the command's own, any added with [`Entry::also`], `expire` or `persist`, and `del`.
+pub struct Entry<'a, 'e> {
+    shard: &'a mut Shard,
+    env: &'a mut Env<'e>,
+    db: DbId,
+    key: Key<'a>,
+    place: Option<Place>,
+    was: Option<Kind>,
+    /// The kind of the value that was last there.
+    kind: Kind,
+    value_changed: bool,
+    did: Did,
+    author: Author,
+    /// In place of the command's. Empty for none.
+    event: Option<&'static str>,
+    more_events: Vec<&'static str>,
+}
+
+impl<'a, 'e> Entry<'a, 'e> {
+    #[inline(always)]
+    pub(super) fn new(
+        shard: &'a mut Shard,
+        env: &'a mut Env<'e>,
+        db: DbId,
+        key: Key<'a>,
+        place: Option<Place>,
+    ) -> Self {
+        let was = place.map(|place| place.kind());
+        let (kind, author) = (was.unwrap_or(Kind::String), Author::Client);
+        let (value_changed, did, event, more_events) = Default::default();
+        Self {
+            shard,
+            env,
+            db,
+            key,
+            place,
+            was,
+            kind,
+            value_changed,
+            did,
+            author,
+            event,
+            more_events,
+        }
+    }
+
+    #[inline(always)]
+    pub fn exists(&self) -> bool {
+        self.place.is_some()
+    }
+
+    #[inline(always)]
+    pub fn deadline(&self) -> Option<UnixMillis> {
+        self.place.as_ref()?.deadline()
+    }
+
+    /// Names the event of a change to the value, where it is not the one in the command table. `""` is none.
+    pub fn event(&mut self, event: &'static str) -> &mut Self {
+        self.event = Some(event);
+        self
+    }
+
+    /// Adds an event after the command's own.
+    pub fn also(&mut self, event: &'static str) {
+        self.more_events.push(event);
+    }
+
+    /// Marks the change as one that WATCH and client-side caches ignore, such as one to a consumer group.
+    pub fn bookkeeping(&mut self) -> &mut Self {
+        self.author = Author::Bookkeeping;
+        self
+    }
+
+    pub(super) fn by_the_server(&mut self) -> &mut Self {
+        self.author = Author::Server;
+        self
+    }
+
+    /// Counts the lookup as a hit or miss, for a command that also returns the value.
+    pub fn count_as_read(&mut self) {
+        self.env.stats.add(if self.exists() { Stat::Hits } else { Stat::Misses }, 1);
+        if !self.exists() {
+            self.env.notify(Events::MISS, "keymiss", self.db, self.key.name);
+        }
+    }
+
+    #[inline(always)]
+    fn check_kind(&self, kind: Kind) -> Result {
+        if self.place.is_some() && self.kind != kind { Err(Error::WRONG_TYPE) } else { Ok(()) }
+    }
+
+    /// The value for reading, if it is there and of this kind.
+    #[inline(always)]
+    pub fn view(&self, kind: Kind) -> Result<Option<Body<'_>>> {
+        self.check_kind(kind)?;
+        Ok(self.place.as_ref().map(|place| self.shard.store.body(place)))
+    }
+
+    #[inline(always)]
+    pub fn string(&self) -> Result<Option<&[u8]>> {
+        Ok(self.view(Kind::String)?.map(Body::root))
+    }
+
+    /// Gives the key a string and a deadline, whatever it held.
+    #[inline(always)]
+    pub fn set(&mut self, value: &[u8], deadline: Option<UnixMillis>) -> Result {
+        self.store(Kind::String, value, deadline)?;
+        self.did |= Did::REPLACE;
+        self.value_changed = true;
+        Ok(())
+    }
+
+    /// As [`Entry::set`], with a deadline that the client gave. One that has passed deletes the key.
+    #[inline(always)]
+    pub fn set_expiring(&mut self, value: &[u8], deadline: UnixMillis) -> Result {
+        if deadline <= self.env.now {
+            self.delete();
+            return Ok(());
+        }
+        self.set(value, Some(deadline))?;
+        self.did |= Did::EXPIRE;
+        Ok(())
+    }
+
+    /// Gives a string its next value, as INCR does. The deadline stays.
+    #[inline]
+    pub fn update(&mut self, value: &[u8]) -> Result {
+        self.store(Kind::String, value, self.deadline())?;
+        self.value_changed = true;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn store(&mut self, kind: Kind, value: &[u8], deadline: Option<UnixMillis>) -> Result {
+        match &mut self.place {
+            Some(place) => self.shard.store.replace(place, kind, value, deadline)?,
+            None => {
+                let stamp = self.env.stamper.fresh();
+                self.place =
+                    Some(self.shard.store.insert(self.db, self.key, kind, value, deadline, stamp)?);
+            }
+        }
+        self.kind = kind;
+        Ok(())
+    }
+
+    /// A string's bytes, for changing. It is first created, or padded with zeros, to be at least `len` long.
+    pub fn string_mut(&mut self, len: usize) -> Result<&mut [u8]> {
+        let old_len = self.string()?.map_or(0, <[u8]>::len);
+        self.splice(old_len..old_len, len.saturating_sub(old_len))
+    }
+
+    /// Replaces `range` of a string, which is created if need be, with `len` zeros. Returns the whole string.
+    pub fn splice(&mut self, range: Range<usize>, len: usize) -> Result<&mut [u8]> {
+        let old_len = self.string()?.map_or(0, <[u8]>::len);
+        if len > range.len() {
+            if old_len - range.len() + len > self.env.config.proto_max_bulk_len {
+                return Err(Error::LONG_STRING);
+            }
+            self.env.check_room(len - range.len())?;
+        }
+        let is_new = !self.exists();
+        if is_new {
+            self.store(Kind::String, &[], None)?;
+        }
+        let (store, place) =
+            (&mut self.shard.store, self.place.as_mut().expect("the key exists by now"));
+        if range.len() != len
+            && let Err(error) = store.splice_value(place, range.clone(), len)
+        {
+            if let Some(place) = self.place.take_if(|_| is_new) {
+                store.remove(&place);
+            }
+            return Err(error.into());
+        }
+        self.value_changed = true;
+        let value = self.shard.store.value_mut(self.place.as_ref().expect("the key exists by now"));
+        value[range.start..][..len].fill(0);
+        Ok(value)
+    }
+
+    /// A collection for changing, if it is there and of this kind.
+    #[inline(always)]
+    pub fn collection(&mut self, kind: Kind) -> Result<Option<BodyMut<'_>>> {
+        self.check_kind(kind)?;
+        Ok(self
+            .place
+            .as_mut()
+            .map(|place| self.shard.store.body_mut(place, &mut self.value_changed)))
+    }
+
+    /// A collection for changing, with an empty root if the key is new. If that stays empty, nothing has happened.
+    #[inline(always)]
+    pub fn collection_or_new(&mut self, kind: Kind) -> Result<BodyMut<'_>> {
+        if !self.exists() {
+            self.store(kind, &[], None)?;
+        }
+        Ok(self.collection(kind)?.expect("the key exists by now"))
+    }
+
+    /// An empty collection in place of whatever was there, with room for about `bytes`, as for SUNIONSTORE.
+    pub fn overwrite(&mut self, kind: Kind, bytes: usize) -> Result<BodyMut<'_>> {
+        self.env.engine.memory.pool.reserve(bytes)?;
+        self.store(kind, &[], None)?;
+        self.did |= Did::REPLACE;
+        self.collection_or_new(kind)
+    }
+
+    /// Sets the deadline of a key that exists. One that has passed deletes it.
+    #[inline]
+    pub fn expire_at(&mut self, deadline: UnixMillis) -> Result {
+        match &mut self.place {
+            Some(place) if deadline > self.env.now => {
+                self.shard.store.set_deadline(place, Some(deadline))?;
+                self.did |= Did::EXPIRE;
+            }
+            _ => _ = self.delete(),
+        }
+        Ok(())
+    }
+
+    /// Returns whether there was a deadline to remove.
+    pub fn persist(&mut self) -> Result<bool> {
+        let Some(place) = self.place.as_mut().filter(|place| place.deadline().is_some()) else {
+            return Ok(false);
+        };
+        self.shard.store.set_deadline(place, None)?;
+        self.did |= Did::PERSIST;
+        Ok(true)
+    }
+
+    /// Returns whether there was a key to delete.
+    #[inline]
+    pub fn delete(&mut self) -> bool {
+        let Some(place) = self.place.take() else { return false };
+        self.shard.store.remove(&place);
+        self.did |= Did::DELETE;
+        true
+    }
+
+    /// Removes the key, to [`Entry::put`] its value elsewhere.
+    pub fn take(&mut self) -> Result<Parcel> {
+        let parcel = self.shard.store.move_out(self.place.as_ref().ok_or(Error::NO_SUCH_KEY)?)?;
+        (self.place, self.value_changed) = (None, true);
+        self.did |= Did::CARRY;
+        Ok(parcel)
+    }
+
+    /// Replaces the key with a value that was moved, or with `is_copy` one that starts a life of its own.
+    pub fn put(&mut self, mut parcel: Parcel, is_copy: bool) -> Result {
+        if is_copy {
+            parcel.set_stamp(self.env.stamper.fresh());
+        }
+        self.delete();
+        self.kind = parcel.kind();
+        self.place = Some(self.shard.store.move_in(self.db, self.key, parcel)?);
+        self.value_changed = true;
+        self.did |= Did::CARRY | Did::REPLACE;
+        Ok(())
+    }
+
+    fn announce(&mut self) {
+        let Self { db, key: Key { name, .. }, was, kind, did, .. } = *self;
+        let (exists, env) = (self.place.is_some(), &mut *self.env);
+        match self.author {
+            Author::Client => env.signal(&mut self.shard.observers, db, name, env.client),
+            Author::Server => env.signal(&mut self.shard.observers, db, name, ClientId::NONE),
+            Author::Bookkeeping => env.wake_waiters(&self.shard.observers, db, name),
+        }
+        let class = if did.contains(Did::CARRY) { Events::GENERIC } else { class_of(kind) };
+        let event = self.event.or(env.command.event).unwrap_or(&env.command.name);
+        let replaced = did.contains(Did::REPLACE);
+        let mut notify = |applies: bool, class, event: &str| {
+            if applies && !event.is_empty() {
+                env.notify(class, event, db, name);
+            }
+        };
+        notify(exists && (was.is_none() || did.contains(Did::CARRY)), Events::NEW, "new");
+        notify(exists && replaced && was.is_some(), Events::OVERWRITTEN, "overwritten");
+        notify(exists && was.is_some_and(|was| was != kind), Events::TYPE_CHANGED, "type_changed");
+        notify(self.value_changed && (exists || !replaced), class, event);
+        self.more_events.iter().for_each(|event| notify(true, class, event));
+        notify(exists && did.contains(Did::EXPIRE), Events::GENERIC, "expire");
+        notify(did.contains(Did::PERSIST), Events::GENERIC, "persist");
+        notify(!exists && !did.contains(Did::CARRY), Events::GENERIC, "del");
+    }
+}
+
+fn class_of(kind: Kind) -> Events {
+    match kind {
+        Kind::String => Events::STRING,
+        Kind::List => Events::LIST,
+        Kind::Set => Events::SET,
+        Kind::SortedSet => Events::SORTED_SET,
+        Kind::Hash => Events::HASH,
+        Kind::Stream => Events::STREAM,
+    }
+}
+
+impl Drop for Entry<'_, '_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let mut changed = self.value_changed || !self.did.is_empty();
+        match &mut self.place {
+            Some(place)
+                if self.kind != Kind::String && self.shard.store.value(place).is_empty() =>
+            {
+                self.shard.store.remove(place);
+                self.place = None;
+                changed =
+                    self.was.is_some() || self.value_changed && !self.did.contains(Did::REPLACE);
+            }
+            Some(place) if self.was.is_some() && self.author != Author::Server => {
+                touch(self.shard, self.env, place, changed);
+            }
+            _ => {}
+        }
+        self.env.ledger.grow(self.shard.account());
+        if changed {
+            self.env.stats.add(Stat::Changes, 1);
+            if self.env.is_observed(&self.shard.observers) {
+                self.announce();
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What one worker knows while it runs a command, besides the shards that it holds.
+
+use std::sync::Arc;
+
+use ebb_store::{DbId, UnixMillis};
+
+use crate::client::ClientId;
+use crate::command::{Command, TABLE};
+use crate::config::Config;
+use crate::engine::{Engine, Gate};
+use crate::eviction::Stamper;
+use crate::host::Time;
+use crate::memory::Ledger;
+use crate::observers::Broadcasts;
+use crate::stats::WorkerStats;
+use crate::worker::Wakes;
+
+pub struct Env<'e> {
+    pub engine: &'e Engine,
+    pub stats: &'e WorkerStats,
+    pub config: Arc<Config>,
+    pub config_version: u64,
+    /// The time stands still inside a command, an EXEC or a script.
+    pub time: Time,
+    pub now: UnixMillis,
+    pub gate: Gate,
+    pub rng: fastrand::Rng,
+    pub stamper: Stamper<'e>,
+    pub ledger: Ledger,
+    pub wakes: Wakes,
+    /// Whether a threshold is so low that quick commands may pass it.
+    pub times_every_call: bool,
+
+    pub command: &'static Command,
+    pub db: DbId,
+    pub client: ClientId,
+    pub no_touch: bool,
+
+    /// Whether something must be done once the command is over.
+    pub has_chores: bool,
+    /// Keys that changed while clients wait for them.
+    pub ready: Vec<(DbId, Box<[u8]>)>,
+    pub broadcasts: Broadcasts,
+}
+
+impl<'e> Env<'e> {
+    pub fn new(engine: &'e Engine, worker: usize) -> Self {
+        let mut env = Self {
+            engine,
+            stats: &engine.stats.workers[worker],
+            config: engine.config(),
+            config_version: u64::MAX,
+            time: Time::default(),
+            now: UnixMillis::default(),
+            gate: Gate::empty(),
+            rng: engine.rng.lock().fork(),
+            stamper: Stamper::new(engine),
+            ledger: Ledger::default(),
+            wakes: Wakes::default(),
+            times_every_call: false,
+            command: &TABLE.all()[0],
+            db: DbId::default(),
+            client: ClientId::NONE,
+            no_touch: false,
+            has_chores: false,
+            ready: Vec::new(),
+            broadcasts: Broadcasts::default(),
+        };
+        env.refresh();
+        env
+    }
+
+    /// Reads the clocks, and takes up new settings.
+    #[inline]
+    pub fn refresh(&mut self) {
+        let host = &*self.engine.host;
+        self.time = Time { uptime: host.uptime(), unix_micros: host.unix_micros() };
+        (self.now, self.gate) = (self.time.unix(), self.engine.gate());
+        if self.config_version != self.engine.config_version() {
+            self.reload_config();
+        }
+        self.stamper.set_time(self.time.uptime);
+    }
+
+    #[cold]
+    pub fn reload_config(&mut self) {
+        self.config_version = self.engine.config_version();
+        self.config = self.engine.config();
+        self.stamper.configure(&self.config);
+        self.times_every_call = (0..1000).contains(&self.config.slowlog_log_slower_than);
+        self.ledger.recheck();
+    }
+}

@@ -1,0 +1,41 @@
+//! The server without its I/O: commands, expiry, eviction, clients and memory accounts.
+//!
+//! The engine opens no socket or file and reads no clock. A [`Host`] tells it the time, and a [`Worker`] is handed
+//! bytes and hands back bytes and its next wake-up time, so tests drive the very code that serves, in virtual time.
+//!
+//! ```text
+//! worker ─ parses a batch, prefetches ─▶ dispatch ─ checks, makes room, locks ─▶ commands ─▶ keyspace ─▶ store
+//!    └─ between batches: expiry, eviction, compaction                                            └─▶ observers
+//! ```
+
+mod args;
+mod client;
+mod command;
+mod commands;
+pub mod config;
+mod context;
+mod diagnostics;
+mod dispatch;
+mod engine;
+mod error;
+mod eviction;
+mod expiry;
+mod glob;
+mod host;
+mod keyspace;
+mod long_double;
+mod memory;
+mod observers;
+mod pubsub;
+pub mod reference;
+mod shard;
+mod stats;
+mod worker;
+
+pub use engine::Engine;
+pub use host::{Host, Nanos, Peer, Process};
+pub use worker::{Connection, Next, Readiness, Worker};
+
+/// The version of Redis whose commands Ebb has, which is what clients are told.
+pub const REDIS_VERSION: &str = "7.4.0";
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,149 @@
+//! The memory accounts, and the lines that `maxmemory` draws through them.
+//!
+//! The promise is that resident memory stays within 1.05 × `maxmemory` + 12 MB:
+//!
+//! | part | bound |
+//! |---|---|
+//! | keys, tables, Lua and other allocations | `maxmemory` |
+//! | client buffers | 3% + 5 MB, and any room that keys leave |
+//! | all of those, with the heap's holes and free pages | 104.5% + 7 MB |
+//! | code, stacks and the allocator's own waste | the rest |
+
+mod meter;
+mod room;
+
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize, Ordering::Relaxed};
+
+use ebb_store::PagePool;
+
+pub use meter::Meter;
+pub use room::Ledger;
+
+use crate::config::{ClientMemory, Config, Order};
+
+const MB: usize = 1 << 20;
+/// From this size a request, reply or value is worth checking against the limit by itself.
+pub const LARGE: usize = 64 * 1024;
+const UNLIMITED: usize = usize::MAX / 4;
+
+/// A sum that workers add to in batches, so it may lag a little, or dip below zero.
+#[derive(Default)]
+pub struct Account(AtomicIsize);
+
+impl Account {
+    #[inline]
+    pub fn get(&self) -> usize {
+        self.0.load(Relaxed).max(0) as usize
+    }
+
+    #[inline]
+    pub fn add(&self, bytes: isize) {
+        if bytes != 0 {
+            self.0.fetch_add(bytes, Relaxed);
+        }
+    }
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+pub struct Memory {
+    /// Live keys and their tables.
+    pub data: Account,
+    pub buffers: Account,
+    pub lua: Account,
+    /// Every other allocation.
+    pub overhead: Account,
+    /// What writes are held to. It is `maxmemory`, except that it comes down gradually when that is lowered.
+    ceiling: AtomicUsize,
+    lowered: AtomicBool,
+    /// With `maxmemory-clients` set, buffers count against the limit, as in Redis.
+    charges_buffers: AtomicBool,
+    peak: AtomicUsize,
+    pub startup: AtomicUsize,
+    pub pool: PagePool,
+}
+
+impl Memory {
+    pub fn new(pool: PagePool, config: &Config) -> Self {
+        let memory = Self { pool, ..Self::default() };
+        memory.set_limit(config);
+        memory
+    }
+
+    pub fn set_limit(&self, config: &Config) {
+        self.charges_buffers.store(config.maxmemory_clients != ClientMemory::Auto, Relaxed);
+        let is_gradual =
+            config.maxmemory_policy.order != Order::None && self.charged() > limit(config);
+        self.ceiling.store(if is_gradual { self.charged() } else { limit(config) }, Relaxed);
+        self.lowered.store(is_gradual, Relaxed);
+    }
+
+    pub fn take_lowered(&self) -> bool {
+        self.lowered.load(Relaxed) && self.lowered.swap(false, Relaxed)
+    }
+
+    #[inline]
+    pub fn is_lowering(&self, config: &Config) -> bool {
+        self.ceiling.load(Relaxed) > limit(config)
+    }
+
+    /// `used_memory`.
+    pub fn used(&self) -> usize {
+        self.data.get() + self.buffers.get() + self.lua.get() + self.overhead.get()
+    }
+
+    /// What counts against `maxmemory`.
+    #[inline]
+    pub fn charged(&self) -> usize {
+        let buffers = if self.charges_buffers.load(Relaxed) { self.buffers.get() } else { 0 };
+        self.data.get() + self.lua.get() + self.overhead.get() + buffers
+    }
+
+    /// Notes the present use, and returns the highest so far.
+    pub fn peak(&self) -> usize {
+        self.peak.fetch_max(self.used(), Relaxed).max(self.used())
+    }
+
+    pub fn reset_peak(&self) {
+        self.peak.store(0, Relaxed);
+    }
+
+    /// The bound on all client buffers together.
+    #[inline]
+    pub fn buffer_cap(&self, config: &Config) -> usize {
+        let cap = match config.maxmemory_clients {
+            ClientMemory::Auto if config.maxmemory == 0 => 0,
+            ClientMemory::Auto => {
+                5 * MB + config.maxmemory / 33 + config.maxmemory.saturating_sub(self.charged())
+            }
+            ClientMemory::Bytes(bytes) => bytes,
+            ClientMemory::Percent(share) => (config.maxmemory as f64 * share / 100.0) as usize,
+        };
+        // A tiny bound would close the very client that comes to raise it.
+        if cap == 0 { UNLIMITED } else { cap.max(128 * 1024) }
+    }
+
+    /// By how much resident memory is past its line. Buffers past their own bound are no reason to evict.
+    fn resident_excess(&self, config: &Config) -> usize {
+        let ceiling = self.ceiling.load(Relaxed);
+        let buffers = self.buffers.get().min(self.buffer_cap(config));
+        (self.pool.resident() + self.lua.get() + self.overhead.get() + buffers)
+            .saturating_sub(ceiling + ceiling / 22 + 7 * MB)
+    }
+
+    #[inline]
+    pub fn is_over_resident_line(&self, config: &Config) -> bool {
+        config.maxmemory > 0 && self.resident_excess(config) > 0
+    }
+
+    /// Whether the heap's holes are worth compacting in a shard with `bytes` of keys.
+    pub fn is_sparse(&self, bytes: usize, slack: usize) -> bool {
+        let is_near_limit = self.pool.resident() > self.ceiling.load(Relaxed);
+        slack > 128 * 1024 + bytes / if is_near_limit { 64 } else { 16 }
+    }
+}
+
+#[inline]
+fn limit(config: &Config) -> usize {
+    if config.maxmemory == 0 { UNLIMITED } else { config.maxmemory.min(UNLIMITED) }
+}

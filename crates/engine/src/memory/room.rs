@@ -1,0 +1,249 @@
+//! Making room for writes. In this order: reclaim dead keys, compact, evict, refuse.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{LARGE, Meter, limit};
+use crate::command::Flags;
+use crate::config::Order;
+use crate::dispatch::Call;
+use crate::engine::Gate;
+use crate::error::{Error, Result};
+use crate::host::Nanos;
+use crate::keyspace::{Env, Keyspace, Look};
+use crate::shard::{Busy, ShardId};
+
+/// The most that a worker adds before it looks at the shared accounts again.
+const BATCH: usize = 32 * 1024;
+
+/// One worker's changes that the shared accounts do not have yet. It spares each command a contended atomic.
+#[derive(Default)]
+pub struct Ledger {
+    grown: isize,
+    /// How far `grown` may go before the limit must be checked.
+    allowance: isize,
+    /// Growth since resident memory was last checked.
+    unchecked: usize,
+    /// Whether the last check found no room, and nothing to evict.
+    pub is_full: bool,
+}
+
+impl Ledger {
+    #[inline(always)]
+    pub fn grow(&mut self, bytes: isize) {
+        self.grown += bytes;
+    }
+
+    #[inline(always)]
+    pub fn grown(&self) -> isize {
+        self.grown
+    }
+
+    /// Makes the next command check the limit.
+    pub fn recheck(&mut self) {
+        self.allowance = isize::MIN;
+    }
+}
+
+impl Env<'_> {
+    /// Adds this worker's changes of keys to the accounts.
+    #[inline]
+    pub fn settle_data(&mut self) {
+        let grown = std::mem::take(&mut self.ledger.grown);
+        self.engine.memory.data.add(grown);
+        self.ledger.unchecked += grown.max(0) as usize;
+        self.ledger.recheck();
+    }
+
+    /// Adds all of this worker's changes to the accounts. Call it between commands, when no temporaries are alive.
+    #[inline]
+    pub fn settle(&mut self) {
+        self.settle_data();
+        let (memory, buffers) = (&self.engine.memory, Meter::take());
+        memory.buffers.add(buffers);
+        memory.overhead.add(self.engine.host.take_allocated().map_or(0, |all| all - buffers));
+    }
+
+    /// Bytes below the ceiling, or if negative above it.
+    #[inline]
+    fn headroom(&self) -> isize {
+        let memory = &self.engine.memory;
+        memory.ceiling.load(Relaxed) as isize - memory.charged() as isize - self.ledger.grown
+    }
+
+    /// Refuses a large growth that would not fit even if all that may be evicted were.
+    #[inline]
+    pub fn check_room(&self, bytes: usize) -> Result {
+        if bytes < LARGE || self.could_fit(bytes, self.config.maxmemory_policy.order != Order::None)
+        {
+            Ok(self.engine.memory.pool.reserve(bytes)?)
+        } else {
+            Err(Error::OOM)
+        }
+    }
+
+    fn could_fit(&self, bytes: usize, evicting: bool) -> bool {
+        let memory = &self.engine.memory;
+        let evictable = match self.config.maxmemory_policy.volatile {
+            _ if !evicting => 0,
+            true => self.engine.beacons().map(|(_, beacon)| beacon.volatile_bytes.get()).sum(),
+            false => memory.data.get(),
+        };
+        // A size class may be a sixteenth larger than the value.
+        let bytes = bytes + (bytes / 16).min(LARGE);
+        (memory.charged() + bytes).saturating_add_signed(self.ledger.grown)
+            <= limit(&self.config) + evictable
+    }
+}
+
+impl Keyspace<'_> {
+    /// The room that a large request of `size` bytes needs, less what it frees by replacing a key.
+    #[cold]
+    pub fn growth(
+        &mut self,
+        Call { command, request, .. }: Call,
+        size: usize,
+    ) -> Result<usize, Busy> {
+        let Some(name) = request.get(1).filter(|_| command.is(Flags::REPLACES)) else {
+            return Ok(size);
+        };
+        let key = self.key(name);
+        self.locks.only(self.env.engine.shard_of(key.hash))?;
+        let old = self
+            .find(key, Look::Peek)
+            .map(|found| self.locks.get(found.shard).store.footprint(&found.place));
+        Ok(size.saturating_sub(old.unwrap_or(0)))
+    }
+
+    /// Gets memory under the limit, with `need` bytes to spare. Returns whether it is.
+    #[inline(always)]
+    pub fn make_room(&mut self, near: Option<ShardId>, need: usize) -> Result<bool, Busy> {
+        if self.env.ledger.grown + need as isize <= self.env.ledger.allowance {
+            Ok(true)
+        } else {
+            self.find_room(near, need)
+        }
+    }
+
+    fn find_room(&mut self, near: Option<ShardId>, need: usize) -> Result<bool, Busy> {
+        self.env.settle_data();
+        if self.env.engine.gate().intersects(Gate::BUSY | Gate::PAUSED) {
+            // Nothing may go, and a write is about to be held or refused for that reason anyway.
+            return Ok(true);
+        }
+        let fits = (self.env.headroom() >= need as isize || self.free_up(near, need)?)
+            && !self.env.engine.memory.pool.is_exhausted();
+        if self.env.ledger.unchecked + need >= BATCH {
+            self.squeeze(near, need)?;
+        }
+        self.env.settle_data();
+        self.env.ledger.is_full = !fits;
+        if fits {
+            self.env.ledger.allowance = self.env.headroom().min(BATCH as isize);
+        }
+        Ok(fits)
+    }
+
+    fn free_up(&mut self, near: Option<ShardId>, need: usize) -> Result<bool, Busy> {
+        if need > 0 && !self.env.could_fit(need, true) {
+            return Ok(false);
+        }
+        // A little more than is needed, so that the cost of getting here is shared by several writes.
+        let spare = (self.config().maxmemory / 8192).min(BATCH / 4);
+        loop {
+            let short = need as isize - self.env.headroom();
+            if short + spare as isize <= 0 {
+                return Ok(true);
+            } else if self.reclaim_dead()? {
+                if self.env.headroom() >= need as isize {
+                    return Ok(true);
+                }
+            } else if !self.evict(near, (short + spare as isize) as usize)? {
+                return Ok(self.env.headroom() >= need as isize);
+            }
+        }
+    }
+
+    /// Does a step of freeing what no client can see. Returns whether there was any.
+    fn reclaim_dead(&mut self) -> Result<bool, Busy> {
+        self.locks.publish();
+        for (shard, beacon) in self.env.engine.beacons() {
+            if self.expire_due(shard)?
+                || beacon.is_untidy() && self.tidy(shard, ebb_store::Store::tidy)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Runs a step of a shard's upkeep, which returns whether it had work.
+    pub fn tidy(
+        &mut self,
+        shard: ShardId,
+        step: fn(&mut ebb_store::Store) -> bool,
+    ) -> Result<bool, Busy> {
+        let shard = self.locks.only(shard)?;
+        let worked = step(&mut shard.store);
+        self.env.ledger.grow(shard.account());
+        self.locks.publish();
+        Ok(worked)
+    }
+
+    /// Keeps resident memory to its line. A writer pays for twice what it has added, so none is stalled for long.
+    fn squeeze(&mut self, near: Option<ShardId>, need: usize) -> Result<(), Busy> {
+        let (engine, memory) = (self.env.engine, &self.env.engine.memory);
+        let owed = 2 * (std::mem::take(&mut self.env.ledger.unchecked) + need);
+        let goal = memory.resident_excess(self.config()).saturating_sub(owed);
+        let mut evictions = owed;
+        while memory.resident_excess(self.config()) > goal {
+            if memory.pool.release(owed.max(256 * 1024)) > 0 {
+                continue;
+            }
+            let sparsest = engine.beacons().max_by_key(|(_, beacon)| beacon.slack.get());
+            if let Some((shard, _)) = sparsest.filter(|(_, beacon)| beacon.slack.get() > 16 * 1024)
+                && self.tidy(shard, ebb_store::Store::compact)?
+            {
+                continue;
+            }
+            // What is left is partly filled pages. Keys pay for those only so far.
+            let before = self.env.headroom();
+            if evictions == 0
+                || before as usize > limit(self.config()) / 4
+                || !(self.reclaim_dead()? || self.evict(near, evictions)?)
+            {
+                break;
+            }
+            evictions = evictions.saturating_sub((self.env.headroom() - before).max(1) as usize);
+        }
+        Ok(())
+    }
+
+    /// Evicts for one slice, after the limit was lowered.
+    pub fn lower_ceiling(&mut self) -> Result<(), Busy> {
+        let (engine, config) = (self.env.engine, self.env.config.clone());
+        if engine.gate().intersects(Gate::BUSY | Gate::PAUSED) {
+            return Ok(());
+        }
+        let slice = match config.maxmemory_eviction_tenacity {
+            100 => Nanos::NEVER,
+            tenacity @ 11.. => {
+                Nanos::from_micros((500.0 * 1.15f64.powi(tenacity as i32 - 10)) as u64)
+            }
+            tenacity => Nanos::from_micros(50 * u64::from(tenacity)),
+        };
+        let (memory, until, version) =
+            (&engine.memory, engine.host.uptime() + slice, self.env.config_version);
+        let ceiling = loop {
+            self.env.settle_data();
+            let excess = memory.charged().saturating_sub(limit(&config));
+            if excess == 0 || !(self.reclaim_dead()? || self.evict(None, excess)?) {
+                break limit(&config);
+            } else if engine.host.uptime() >= until {
+                break memory.charged();
+            }
+        };
+        // Under the lock of the settings, so that a limit that was raised meanwhile is not undone.
+        engine.while_config_is(version, || _ = memory.ceiling.fetch_min(ceiling, Relaxed));
+        Ok(())
+    }
+}

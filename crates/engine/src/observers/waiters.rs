@@ -1,0 +1,267 @@
+//! Blocking commands: first come, first served.
+//!
+//! The worker that changes a key runs the waiting clients' commands again, before it lets go of its locks, so nobody
+//! can take an element from under them. A wait ends only under the locks of all its keys, and so ends once.
+
+use std::sync::Arc;
+
+use ebb_resp::number::{parse_f64, parse_i64};
+use ebb_resp::{OwnedRequest, Protocol, Reply};
+use ebb_store::{DbId, Key, Kind};
+
+use super::Observers;
+use crate::args::Args;
+use crate::client::{Client, Session};
+use crate::command::{Command, Flags};
+use crate::context::{Caller, Context};
+use crate::dispatch::Call;
+use crate::engine::Gate;
+use crate::error::{Error, Result, err};
+use crate::host::Nanos;
+use crate::keyspace::{Env, Keyspace, Look};
+use crate::shard::{Busy, ShardSet};
+
+/// What a command waits for.
+pub struct Wait<'a> {
+    pub keys: &'a [Key<'a>],
+    pub kind: Kind,
+    /// [`Nanos::NEVER`] for no end.
+    pub timeout: Nanos,
+    /// Run again also when the key is deleted or changes type, as XREADGROUP is, to report that.
+    pub minds_loss: bool,
+    /// The command to run again, where that is not the one that was sent.
+    pub request: Option<OwnedRequest>,
+}
+
+impl<'a> Wait<'a> {
+    pub fn new(keys: &'a [Key<'a>], kind: Kind, timeout: Nanos) -> Self {
+        Self { keys, kind, timeout, minds_loss: false, request: None }
+    }
+}
+
+pub struct Waiter {
+    ticket: u64,
+    client: Arc<Client>,
+    command: &'static Command,
+    request: OwnedRequest,
+    db: DbId,
+    keys: Vec<Box<[u8]>>,
+    kind: Kind,
+    protocol: Protocol,
+    no_touch: bool,
+    is_muted: bool,
+    pub minds_loss: bool,
+    pub shards: ShardSet,
+    pub until: Nanos,
+}
+
+impl Args<'_> {
+    /// A timeout in seconds, with any fraction. Zero is none.
+    pub fn timeout_seconds(&mut self, db: &Keyspace) -> Result<Nanos> {
+        let seconds = parse_f64(self.bytes()?)
+            .ok_or_else(|| err!("timeout is not a float or out of range"))?;
+        if seconds * 1000.0 >= i64::MAX as f64 {
+            return Err(err!("timeout is out of range"));
+        }
+        timeout((seconds * 1000.0).ceil() as i64, db)
+    }
+
+    /// A timeout in milliseconds. Zero is none.
+    pub fn timeout_millis(&mut self, db: &Keyspace) -> Result<Nanos> {
+        timeout(
+            parse_i64(self.bytes()?)
+                .ok_or_else(|| err!("timeout is not an integer or out of range"))?,
+            db,
+        )
+    }
+}
+
+fn timeout(millis: i64, db: &Keyspace) -> Result<Nanos> {
+    match millis {
+        ..0 => Err(err!("timeout is negative")),
+        0 => Ok(Nanos::NEVER),
+        _ if db.now().0.checked_add(millis).is_none() => Err(err!("timeout is out of range")),
+        _ => Ok(Nanos::from_millis(millis as u64)),
+    }
+}
+
+impl Context<'_, '_> {
+    /// Whether the command may wait. Inside EXEC or a script it may not.
+    pub fn can_block(&self) -> bool {
+        matches!(self.caller, Caller::Client | Caller::Waker)
+    }
+
+    /// Makes the client wait, and its command run again whenever one of the keys changes and is of the right kind. A
+    /// wait that times out, or cannot start, gets a null array.
+    pub fn block(&mut self, args: &Args, wait: Wait) -> Result {
+        if !self.can_block() {
+            self.reply.null_array();
+            return Ok(());
+        } else if self.caller == Caller::Waker {
+            return Err(Error::Blocked);
+        }
+        let (engine, env) = (self.engine(), &self.db.env);
+        let waiter = Arc::new(Waiter {
+            ticket: engine.clients.ticket(),
+            client: self.session.client.clone(),
+            command: env.command,
+            request: wait.request.unwrap_or_else(|| args.request().into()),
+            db: env.db,
+            keys: wait.keys.iter().map(|key| key.name.into()).collect(),
+            kind: wait.kind,
+            protocol: self.reply.protocol,
+            no_touch: env.no_touch,
+            is_muted: self.session.is_muted(),
+            minds_loss: wait.minds_loss,
+            shards: self.db.locks.held(),
+            until: engine.host.uptime() + wait.timeout,
+        });
+        for key in wait.keys {
+            let observers = &mut self.db.locks.get_mut(engine.shard_of(key.hash)).observers;
+            observers.waited.insert(waiter.db, key.name, waiter.ticket, waiter.clone());
+        }
+        self.session.client.profile.lock().waiter = Some(waiter.clone());
+        self.session.waiter = Some(waiter);
+        Err(Error::Blocked)
+    }
+}
+
+impl Env<'_> {
+    pub fn wake_waiters(&mut self, observers: &Observers, db: DbId, name: &[u8]) {
+        let is_last = |last: &(DbId, Box<[u8]>)| last.0 == db && *last.1 == *name;
+        if observers.waited.get(db, name).is_some() && !self.ready.last().is_some_and(is_last) {
+            self.ready.push((db, name.into()));
+            self.has_chores = true;
+        }
+    }
+}
+
+impl Keyspace<'_> {
+    /// Takes every shard before a write that may wake a client, whose command may use any of them.
+    #[inline(always)]
+    pub fn widen_for_waiters(&mut self, call: Call) -> Result<(), Busy> {
+        let has_waiters = |shard| !self.locks.get(shard).observers.waited.0.is_empty();
+        if self.locks.held().any(has_waiters) && self.may_wake(call) {
+            self.locks.acquire_all()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn may_wake(&self, Call { command, request, .. }: Call) -> bool {
+        command.is(Flags::RUNS_QUEUE)
+            || command.keys_in(request).any(|(name, _)| {
+                let waited =
+                    &self.locks.get(self.env.engine.shard_of(self.key(name).hash)).observers.waited;
+                waited.0.values().any(|keys| keys.contains_key(name))
+            })
+    }
+
+    pub fn serve_waiters(&mut self) {
+        if self.env.ready.is_empty() {
+            return;
+        } else if self.locks.acquire_all().is_err() {
+            self.env.has_chores = true;
+            return;
+        }
+        let caller = (self.env.db, self.env.client, self.env.no_touch);
+        while !self.env.ready.is_empty() {
+            for (db, name) in std::mem::take(&mut self.env.ready) {
+                self.serve_key(db, self.key(&name));
+            }
+        }
+        (self.env.db, self.env.client, self.env.no_touch) = caller;
+    }
+
+    fn serve_key(&mut self, db: DbId, key: Key) {
+        let (shard, mut from, mut was_served) = (self.env.engine.shard_of(key.hash), 0, false);
+        loop {
+            let kind = self.find_in(db, key, Look::Peek).map(|found| found.place.kind());
+            // Once the waiters have emptied the key, the rest of a long queue is left alone.
+            let queue = self
+                .locks
+                .get(shard)
+                .observers
+                .waited
+                .get(db, key.name)
+                .filter(|_| kind.is_some() || !was_served);
+            let mut waiters =
+                queue.into_iter().flat_map(|queue| queue.range(from..)).map(|(_, waiter)| waiter);
+            let Some(waiter) =
+                waiters.find(|waiter| waiter.minds_loss || Some(waiter.kind) == kind).cloned()
+            else {
+                return;
+            };
+            from = waiter.ticket + 1;
+            if waiter.client.is_closed() || (waiter.client.peer.has_hung_up)() {
+                self.env.close(&waiter.client);
+                self.end_wait(&waiter, |_| ());
+            } else {
+                was_served |= self.retry(&waiter) && kind.is_some();
+            }
+        }
+    }
+
+    /// Returns whether the wait is over.
+    fn retry(&mut self, waiter: &Waiter) -> bool {
+        (self.env.db, self.env.client, self.env.no_touch) =
+            (waiter.db, waiter.client.id, waiter.no_touch);
+        // Monitors saw the command when it was sent.
+        let gate = self.env.gate;
+        self.env.gate -= Gate::MONITORED;
+        let (mut reply, mut session) =
+            (Reply::new(waiter.protocol), Session::new(waiter.client.clone(), true));
+        let mut cx = Context {
+            db: self,
+            reply: &mut reply,
+            session: &mut session,
+            caller: Caller::Waker,
+            pump: &mut || (),
+        };
+        cx.call(Call { command: waiter.command, request: waiter.request.as_request(), hash: None });
+        self.env.gate = gate;
+        let is_over = !reply.is_empty();
+        if is_over {
+            self.end_wait(waiter, |empty| *empty = reply);
+        }
+        is_over
+    }
+
+    /// Ends a wait with nothing to give: a null, or `error`. Returns whether it was still on. Its shards must be held.
+    pub fn give_up(&mut self, waiter: &Waiter, error: Option<&str>) -> bool {
+        if waiter
+            .client
+            .profile
+            .lock()
+            .waiter
+            .as_ref()
+            .is_none_or(|current| current.ticket != waiter.ticket)
+        {
+            return false;
+        }
+        let stats = self.env.stats.command(waiter.command);
+        stats.calls.add(1);
+        if let Some(error) = error {
+            stats.failed.add(1);
+            self.env.engine.stats.count_error(self.env.stats, error);
+        }
+        self.end_wait(waiter, |reply| match error {
+            Some(error) => reply.error(error),
+            None => reply.null_array(),
+        });
+        true
+    }
+
+    fn end_wait(&mut self, waiter: &Waiter, answer: impl FnOnce(&mut Reply)) {
+        for name in &waiter.keys {
+            let shard = self.env.engine.shard_of(self.key(name).hash);
+            self.locks.get_mut(shard).observers.waited.remove(waiter.db, name, waiter.ticket);
+        }
+        waiter.client.profile.lock().waiter = None;
+        let mut reply = Reply::new(waiter.protocol);
+        if !waiter.is_muted {
+            answer(&mut reply);
+        }
+        self.env.resume(&waiter.client, reply.into_bytes());
+    }
+}

@@ -1,0 +1,236 @@
+//! The work between batches of commands: expiry, eviction towards a lowered limit, compaction, and giving memory back.
+//!
+//! It runs in slices, each as long as the batch before it took but within bounds, so it keeps up with any write rate
+//! and stalls nobody for long. Each shard has one keeper among the workers; worker 0 also does what is global.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use ebb_resp::Reply;
+use ebb_store::{Store, UnixMillis};
+
+use super::Worker;
+use crate::config::ExpireStrategy;
+use crate::engine::Gate;
+use crate::expiry::SampledCycle;
+use crate::host::Nanos;
+use crate::shard::{Busy, ShardId};
+use crate::stats::Stat;
+
+const TICK: Nanos = Nanos::from_millis(100);
+const SHORTEST_SLICE: Nanos = Nanos::from_micros(200);
+const LONGEST_SLICE: Nanos = Nanos::from_micros(2000);
+const RETRY: Nanos = Nanos::from_millis(5);
+
+#[derive(Default)]
+pub struct Upkeep {
+    /// When the present round of the host's loop began.
+    pub woke: Nanos,
+    next_tick: Nanos,
+    ticks: u64,
+    cycle: SampledCycle,
+    /// Free pages that nothing has needed for a tick.
+    idle_bytes: usize,
+    /// The most that the general allocator has held since it was last trimmed.
+    allocated_peak: usize,
+    /// The sweep of stamps that this worker's shards have all done.
+    swept: u64,
+    /// The shard that gets the next step, so that each gets its share.
+    turn: usize,
+}
+
+impl Worker<'_> {
+    /// Does a slice of work, and returns how long the host may wait before it calls again.
+    pub fn background(&mut self) -> Duration {
+        self.db.refresh();
+        let start = self.db.env.time.uptime;
+        self.db.env.stats.add(Stat::Cycles, 1);
+        if start >= self.upkeep.next_tick {
+            self.tick(start);
+        }
+        let until = start + (start - self.upkeep.woke).clamp(SHORTEST_SLICE, LONGEST_SLICE);
+        let wait = match self.work(until) {
+            Ok(true) => Nanos(0),
+            Ok(false) => Nanos::NEVER,
+            Err(Busy) => RETRY,
+        };
+        self.let_go();
+        let wait = if self.db.env.police_buffers() { wait.min(RETRY) } else { wait };
+        self.db.wake_others();
+        self.plan_sleep(wait).into()
+    }
+
+    fn own_shards(&self) -> impl Iterator<Item = ShardId> + Clone + use<> {
+        let engine = self.db.env.engine;
+        (self.index..engine.shards.len()).step_by(engine.inboxes.len()).map(ShardId)
+    }
+
+    fn expires_by(&self, strategy: ExpireStrategy) -> bool {
+        let is_held =
+            self.db.env.gate.intersects(Gate::BUSY | Gate::PAUSED | Gate::LAZY_EXPIRY_ONLY);
+        !is_held && self.db.config().active_expire_strategy == strategy
+    }
+
+    fn plan_sleep(&self, longest: Nanos) -> Nanos {
+        let (env, inbox) = (&self.db.env, &self.db.env.engine.inboxes[self.index]);
+        let mut next = self.upkeep.next_tick.min(inbox.first_timer());
+        if self.index == 0 && self.expires_by(ExpireStrategy::Sampled) {
+            next = next.min(self.upkeep.cycle.next);
+        }
+        let mut wait = (next - env.time.uptime).min(longest);
+        if wait == Nanos(0) || !inbox.announce_sleep(UnixMillis(env.now.0 + wait.millis() as i64)) {
+            return Nanos(0);
+        }
+        if self.expires_by(ExpireStrategy::Deadline) {
+            for shard in self.own_shards() {
+                // A key lives through the millisecond of its deadline.
+                let dies = env.engine.beacon(shard).due().0.saturating_add(1).saturating_mul(1000);
+                wait = wait.min(Nanos::from_micros(
+                    dies.saturating_sub(env.time.unix_micros).max(0) as u64,
+                ));
+            }
+        }
+        wait
+    }
+
+    /// Returns whether work is left.
+    fn work(&mut self, until: Nanos) -> Result<bool, Busy> {
+        let engine = self.db.env.engine;
+        if self.db.env.gate.contains(Gate::BUSY) {
+            return Err(Busy);
+        }
+        let mut abandoned = engine.clients.take_abandoned();
+        while let Some(watch) = abandoned.pop() {
+            _ = self.db.locks.acquire(watch.shards);
+            self.db.unwatch(watch);
+        }
+        if self.index == 0
+            && self.expires_by(ExpireStrategy::Sampled)
+            && self.db.env.time.uptime >= self.upkeep.cycle.next
+        {
+            self.upkeep.cycle.run(&mut self.db)?;
+            self.note_expiry_time();
+        }
+        let mut is_left = false;
+        if self.expires_by(ExpireStrategy::Deadline)
+            && let Some(is_due) =
+                self.step_until(until, |worker, shard| worker.db.expire_due(shard))?
+        {
+            is_left = is_due;
+            self.note_expiry_time();
+        }
+        if engine.memory.is_lowering(self.db.config()) && !self.db.env.gate.contains(Gate::PAUSED) {
+            self.db.lower_ceiling()?;
+            is_left = true;
+        }
+        if self.db.env.has_chores {
+            self.db.do_chores();
+        }
+        Ok(self.step_until(until, Self::tidy)? == Some(true) || is_left)
+    }
+
+    /// Gives the worker's shards a step each in turn. Returns whether time ran out, or nothing if there was no work.
+    fn step_until(
+        &mut self,
+        until: Nanos,
+        step: fn(&mut Self, ShardId) -> Result<bool, Busy>,
+    ) -> Result<Option<bool>, Busy> {
+        let (count, mut idle, mut outcome) = (self.own_shards().count(), 0, None);
+        while idle < count {
+            self.upkeep.turn = (self.upkeep.turn + 1) % count;
+            let shard =
+                self.own_shards().nth(self.upkeep.turn).expect("the turn is below the count");
+            if !step(self, shard)? {
+                idle += 1;
+                continue;
+            }
+            self.db.locks.release_fairly();
+            if self.db.env.engine.host.uptime() >= until {
+                return Ok(Some(true));
+            }
+            (idle, outcome) = (0, Some(false));
+        }
+        Ok(outcome)
+    }
+
+    fn note_expiry_time(&mut self) {
+        let start = self.db.env.time.uptime;
+        self.db.refresh();
+        let duration = self.db.env.time.uptime - start;
+        self.db.env.stats.add(Stat::ExpireNanos, duration.0);
+        self.db.env.note_latency("expire-cycle", duration);
+    }
+
+    /// Does a step of what changes no key. Returns whether there was one to do.
+    fn tidy(&mut self, shard: ShardId) -> Result<bool, Busy> {
+        let engine = self.db.env.engine;
+        let (memory, beacon) = (&engine.memory, engine.beacon(shard));
+        if self.upkeep.idle_bytes > 0 || memory.is_over_resident_line(self.db.config()) {
+            let released = memory.pool.release(self.upkeep.idle_bytes.clamp(256 << 10, 1 << 20));
+            self.upkeep.idle_bytes =
+                if released == 0 { 0 } else { self.upkeep.idle_bytes.saturating_sub(released) };
+            if released > 0 {
+                return Ok(true);
+            }
+        }
+        if beacon.is_untidy() && self.db.tidy(shard, Store::tidy)? {
+            return Ok(true);
+        }
+        // While the limit comes down, a key that is moved now may be evicted a moment later.
+        let is_worth_it = memory.is_sparse(beacon.bytes.get(), beacon.slack.get())
+            && !memory.is_lowering(self.db.config());
+        if is_worth_it && self.db.tidy(shard, Store::compact)? {
+            self.db.env.stats.add(Stat::CompactedSpans, 1);
+            return Ok(true);
+        }
+        let sweep = engine.clock.sweep();
+        if self.upkeep.swept == sweep {
+            return Ok(false);
+        }
+        for shard in self.own_shards() {
+            let shard = self.db.locks.only(shard)?;
+            if shard.evictor.needs_sweep(sweep) {
+                (0..16).for_each(|_| shard.evictor.sweep(&mut shard.store, &self.db.env, sweep));
+                return Ok(true);
+            }
+        }
+        self.upkeep.swept = sweep;
+        Ok(false)
+    }
+
+    fn tick(&mut self, now: Nanos) {
+        self.upkeep.next_tick = now + TICK;
+        self.upkeep.ticks += 1;
+        self.spare_inputs.retain(|input| input.is_usual());
+        if self.reply.capacity() > 128 * 1024 {
+            self.reply = Reply::default();
+        }
+        if self.index != 0 {
+            return;
+        }
+        let (engine, env) = (self.db.env.engine, &mut self.db.env);
+        let memory = &engine.memory;
+        engine.stats.take_reading(now);
+        if self.upkeep.ticks == 1 {
+            env.settle();
+            memory.startup.store(memory.used(), Relaxed);
+        }
+        memory.peak();
+        self.upkeep.idle_bytes = memory.pool.take_idle();
+        if memory.pool.is_exhausted() {
+            memory.pool.restore_ballast();
+        }
+        let allocated = memory.buffers.get() + memory.overhead.get();
+        self.upkeep.allocated_peak = self.upkeep.allocated_peak.max(allocated);
+        if self.upkeep.allocated_peak > allocated + allocated / 8 + (1 << 20) {
+            self.upkeep.allocated_peak = allocated;
+            ebb_store::trim_malloc();
+        }
+        if env.gate.contains(Gate::PAUSED) {
+            engine.end_pause_if_over(now);
+        }
+        if env.config.timeout > 0 && self.upkeep.ticks.is_multiple_of(5) {
+            env.close_idle_clients();
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! One thread's share of the server. The host's loop is:
+//!
+//! 1. wait for sockets, for as long as [`Worker::background`] said;
+//! 2. add the connections from [`Worker::take_ready`] to those that the wait gave;
+//! 3. for a few connections at a time: [`Worker::receive`] each, then [`Worker::warm`] each, then [`Worker::serve`] each,
+//!    so that their cache misses overlap;
+//! 4. call [`Worker::background`].
+
+mod background;
+mod connection;
+mod inbox;
+mod receive;
+mod serve;
+
+use ebb_resp::Reply;
+
+pub use connection::Connection;
+pub use inbox::{Inbox, Wakes};
+pub use receive::Readiness;
+pub use serve::Next;
+
+use crate::client::{Client, Input, Session};
+use crate::engine::Engine;
+use crate::host::{Nanos, Peer};
+use crate::keyspace::Keyspace;
+use crate::memory::Meter;
+use crate::stats::Stat;
+
+const DENIED: &str = "DENIED Ebb is running in protected mode: it has no password, so it accepts connections only \
+    from this machine. Set one with requirepass, or, if the network is trusted, set protected-mode to no.";
+
+pub struct Worker<'e> {
+    index: usize,
+    db: Keyspace<'e>,
+    /// The replies of the connection being served. Most go straight from here to its socket.
+    reply: Reply,
+    reply_meter: Meter,
+    #[allow(clippy::vec_box, reason = "connections hold them boxed, to be small when idle")]
+    spare_inputs: Vec<Box<Input>>,
+    upkeep: background::Upkeep,
+}
+
+impl<'e> Worker<'e> {
+    /// One thread must make all the workers that have one `index`.
+    pub fn new(engine: &'e Engine, index: usize) -> Self {
+        let (reply, reply_meter, spare_inputs, upkeep) = Default::default();
+        Self { index, db: Keyspace::new(engine, index), reply, reply_meter, spare_inputs, upkeep }
+    }
+
+    /// Takes on a client, which the host knows as `token`, or gives the reply to turn it away with.
+    pub fn connect(&mut self, peer: Peer, token: usize) -> Result<Connection, Vec<u8>> {
+        self.db.refresh();
+        let env = &self.db.env;
+        let (is_open, clients) = (env.config.requirepass.is_empty(), &env.engine.clients);
+        let client = if env.config.protected_mode && is_open && !peer.is_local {
+            Err(DENIED)
+        } else {
+            let client = |id| Client::new(id, peer, env.time.uptime, self.index, token);
+            clients.add(env.config.maxclients, client).ok_or("ERR max number of clients reached")
+        };
+        env.stats
+            .add(if client.is_ok() { Stat::Connections } else { Stat::RejectedConnections }, 1);
+        client
+            .map(|client| Connection::new(Session::new(client, is_open)))
+            .map_err(|why| format!("-{why}\r\n").into())
+    }
+
+    /// Forgets a connection, after [`Next::Close`] or for the host's own reasons.
+    pub fn disconnect(&mut self, mut connection: Connection) {
+        let (engine, client) = (self.db.env.engine, connection.session.client.clone());
+        self.db.env.close(&client);
+        engine.clients.remove(client.id);
+        self.db.env.end_admission(client.id);
+        self.set_timer(&mut connection, Nanos::NEVER);
+        self.context(&mut connection, &mut || ()).leave_all_modes();
+        if let Some(waiter) = connection.session.waiter.take() {
+            // Behind a script this fails, and the next write to the key finds the client closed.
+            if self.db.locks.acquire(waiter.shards).is_ok() {
+                self.db.give_up(&waiter, None);
+            }
+            client.profile.lock().waiter = None;
+        }
+        drop((connection, client));
+        self.let_go();
+    }
+
+    /// Adds the tokens of connections that need a turn, whatever their sockets say. One may be stale or repeated.
+    pub fn take_ready(&mut self, ready: &mut Vec<usize>) {
+        let engine = self.db.env.engine;
+        self.upkeep.woke = engine.host.uptime();
+        engine.inboxes[self.index].take(self.upkeep.woke, ready);
+    }
+
+    /// Ends a stretch of work: unlocks, and tells other workers what they need to know.
+    #[inline]
+    fn let_go(&mut self) {
+        self.db.env.send_broadcasts();
+        self.db.locks.release();
+        self.reply_meter.set(self.reply.capacity());
+        self.db.env.settle();
+        self.db.wake_others();
+    }
+
+    #[inline]
+    fn set_timer(&self, connection: &mut Connection, due: Nanos) {
+        if connection.timer != due {
+            let old = std::mem::replace(&mut connection.timer, due);
+            self.db.env.engine.inboxes[self.index].set_timer(
+                connection.session.client.token,
+                old,
+                due,
+            );
+        }
+    }
+}

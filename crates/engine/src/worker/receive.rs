@@ -1,0 +1,123 @@
+//! The first half of a connection's turn: one read, and the start of prefetching.
+
+use std::io::{ErrorKind, Read};
+
+use ebb_resp::Limits;
+
+use super::{Connection, Worker};
+use crate::client::{Input, STALL};
+use crate::host::Nanos;
+use crate::memory::LARGE;
+use crate::stats::Stat;
+
+/// What a socket has signalled since its last turn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Readiness {
+    #[default]
+    Quiet,
+    Readable,
+    HungUp,
+}
+
+/// How long a client must have taken no replies before more of its pipeline is read than can be run.
+pub const PATIENCE: Nanos = Nanos::from_millis(1);
+
+impl Worker<'_> {
+    /// Reads from a non-blocking source at most once. A short read is taken to mean that it is drained.
+    #[inline]
+    pub fn receive(
+        &mut self,
+        connection: &mut Connection,
+        readiness: Readiness,
+        source: &mut dyn Read,
+    ) {
+        connection.is_readable |= readiness != Readiness::Quiet;
+        connection.is_hung_up |= readiness == Readiness::HungUp;
+        connection.awaits_room = false;
+        if !connection.is_readable || connection.is_at_end {
+            return;
+        }
+        let mut input =
+            connection.input.take().or_else(|| self.spare_inputs.pop()).unwrap_or_else(Input::new);
+        if input.make_room().is_none_or(|size| self.grow(connection, &mut input, size)) {
+            self.read(connection, &mut input, source);
+        }
+        input.parse(
+            self.db.env.engine,
+            connection.session.db,
+            self.limits(connection.session.authenticated),
+        );
+        connection.input = Some(input);
+    }
+
+    #[inline]
+    pub(super) fn limits(&self, authenticated: bool) -> Limits {
+        Limits { max_bulk_len: self.db.config().proto_max_bulk_len, authenticated }
+    }
+
+    #[inline]
+    fn read(&mut self, connection: &mut Connection, input: &mut Input, source: &mut dyn Read) {
+        let stats = self.db.env.stats;
+        match input.read_from(source) {
+            Ok((0, _)) => (connection.is_at_end, connection.is_readable) = (true, false),
+            Ok((bytes, is_full)) => {
+                connection.is_readable = is_full || connection.is_hung_up;
+                connection.bytes_in += bytes as u64;
+                connection.active = self.upkeep.woke;
+                if connection.output.is_empty() {
+                    connection.progress = self.upkeep.woke;
+                }
+                stats.add(Stat::Reads, 1);
+                stats.add(Stat::InputBytes, bytes as u64);
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => connection.is_readable = false,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(_) => _ = self.db.env.close(&connection.session.client),
+        }
+    }
+
+    /// Returns whether a full buffer was given more room.
+    #[cold]
+    fn grow(&mut self, connection: &mut Connection, input: &mut Input, size: usize) -> bool {
+        self.db.refresh();
+        let (env, more) = (&mut self.db.env, size - input.memory().min(size));
+        let may_grow = if input.is_starved() {
+            size < LARGE || !env.buffers_exceed(2, more) || connection.admit(env)
+        } else if connection.reply_room() == 0 {
+            // Left unread, input costs nothing and slows the sender, which is best for a client that still takes replies.
+            env.time.uptime - connection.progress
+                >= if env.buffers_exceed(1, more) { STALL } else { PATIENCE }
+        } else {
+            return false;
+        };
+        connection.awaits_room = !may_grow;
+        if !may_grow {
+            return false;
+        }
+        let client = &connection.session.client;
+        if input.len() > env.config.client_query_buffer_limit {
+            env.stats.add(Stat::QueryLimitDisconnections, 1);
+            tracing::warn!(
+                "Closed client {}: its waiting input passed client-query-buffer-limit",
+                client.label()
+            );
+        } else if size > u32::MAX as usize || !input.resize(size) {
+            tracing::warn!(
+                "Closed client {}: the system has no memory for its request",
+                client.label()
+            );
+        } else {
+            return true;
+        }
+        env.close(client);
+        false
+    }
+
+    /// Starts to fetch the records that a connection's next commands need.
+    #[inline]
+    pub fn warm(&self, connection: &Connection) {
+        if let Some(input) = &connection.input {
+            input.warm(self.db.env.engine, connection.session.db);
+        }
+    }
+}
