@@ -1,1 +1,114 @@
-fn main() {}
+//! The `ebb` binary: everything that touches the system. The engine does the rest.
+//!
+//! ```text
+//! main thread   waits for a signal or SHUTDOWN
+//! acceptor      accepts connections, and deals them to the workers in turn
+//! workers       each polls its own connections, runs their commands, and does background work between
+//! ```
+
+mod cli;
+mod event_loop;
+mod host;
+mod limits;
+mod listeners;
+mod log;
+mod settings;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::{fs, thread};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use ebb_engine::Engine;
+use ebb_engine::config::{Config, Supervisor};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::event_loop::EventLoop;
+use crate::host::System;
+use crate::listeners::Listeners;
+use crate::settings::Settings;
+
+#[global_allocator]
+static ALLOCATOR: ebb_store::CountingAllocator = ebb_store::CountingAllocator;
+
+/// Room for a script's deepest nesting. Only the part that is used is resident.
+const WORKER_STACK: usize = 4 << 20;
+
+fn main() -> ExitCode {
+    ebb_store::tune_malloc();
+    match run(&cli::Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("ebb: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: &cli::Cli) -> Result<()> {
+    let (file, flags) = cli.split()?;
+    let Settings { config, file, notes } = Settings::load(file, &flags)?;
+    std::env::set_current_dir(&config.dir)
+        .with_context(|| format!("dir: cannot use {}", config.dir))?;
+    log::start(&config)?;
+    let sockets = listeners::bind(&config)?;
+    if config.daemonize && config.supervised != Supervisor::Systemd {
+        detach()?;
+    }
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
+    tracing::info!(
+        "Ebb {} is starting, with process id {}",
+        ebb_engine::VERSION,
+        std::process::id()
+    );
+    notes.iter().for_each(|note| tracing::info!("{note}"));
+    if !config.pidfile.is_empty()
+        && let Err(error) = fs::write(&config.pidfile, format!("{}\n", std::process::id()))
+    {
+        tracing::warn!("Cannot write the pidfile {}: {error}", config.pidfile);
+    }
+
+    let (loops, doors): (Vec<_>, Vec<_>) =
+        (0..config.io_threads).map(|_| EventLoop::new()).collect::<Result<_, _>>()?;
+    let (listeners, poll) = Listeners::new(sockets)?;
+    let system = Arc::new(System::new(doors, listeners, file, signals.handle()));
+    let seed = getrandom::u64()
+        .map_err(|error| anyhow::anyhow!("the system gave no random seed: {error}"))?;
+    let engine = Arc::new(Engine::new(config.clone(), seed, system.clone()));
+    for (index, event_loop) in loops.into_iter().enumerate() {
+        let (engine, thread) =
+            (engine.clone(), thread::Builder::new().name(format!("worker-{index}")));
+        thread.stack_size(WORKER_STACK).spawn(move || event_loop.run(&engine, index))?;
+    }
+    let acceptor = thread::Builder::new().name("acceptor".into()).stack_size(256 << 10);
+    acceptor.spawn(move || system.listeners.accept_for_ever(poll, &system.doors, &engine))?;
+
+    tracing::info!("Ready to accept connections (workers: {})", config.io_threads);
+    notify(&config, sd_notify::NotifyState::Ready);
+    // SIGHUP is ignored: the log file is opened afresh for each line.
+    signals.forever().find(|&signal| signal != SIGHUP);
+    notify(&config, sd_notify::NotifyState::Stopping);
+    for path in [&config.pidfile, &config.unixsocket].into_iter().filter(|path| !path.is_empty()) {
+        _ = fs::remove_file(path);
+    }
+    tracing::info!("Ebb has stopped");
+    Ok(())
+}
+
+/// Goes on in the background. It must come before any thread is started.
+fn detach() -> Result<()> {
+    if let fork::Fork::Parent(_) = fork::daemon(true, false).context("daemonize")? {
+        std::process::exit(0);
+    }
+    Ok(())
+}
+
+fn notify(config: &Config, state: sd_notify::NotifyState) {
+    if config.supervised == Supervisor::Systemd
+        && let Err(error) = sd_notify::notify(&[state])
+    {
+        tracing::warn!("Cannot reach systemd: {error}");
+    }
+}

@@ -1,0 +1,78 @@
+//! The command line, which is `redis-server`'s: a config file, then directives as flags.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use clap::{ArgAction, Parser};
+use ebb_engine::config::{DIRECTIVES, Effect};
+
+const EXAMPLES: &str = "Examples:
+  ebb --maxmemory 100mb --maxmemory-policy allkeys-lru
+  ebb /etc/redis/redis.conf --port 7000
+  ebb --port 0 --unixsocket /tmp/ebb.sock";
+
+/// An in-memory data store that stands in for Redis, expires keys on time, and stays inside its memory limit.
+#[derive(Parser)]
+#[command(
+    name = "ebb",
+    version = version(),
+    disable_version_flag = true,
+    override_usage = "ebb [redis.conf] [--DIRECTIVE VALUE]...",
+    after_help = format!("{EXAMPLES}\n\nebb --help lists the directives."),
+    after_long_help = format!("{EXAMPLES}\n\nDirectives:\n{}", directives()),
+)]
+pub struct Cli {
+    /// A config file, or - for standard input; then directives, which override the file
+    #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+    arguments: Vec<String>,
+    /// Print version
+    #[arg(short = 'v', short_alias = 'V', long, action = ArgAction::Version)]
+    version: (),
+}
+
+fn version() -> &'static str {
+    format!("{} (Redis server v={})", ebb_engine::VERSION, ebb_engine::REDIS_VERSION).leak()
+}
+
+fn directives() -> String {
+    let settings =
+        DIRECTIVES.iter().filter(|directive| matches!(directive.effect, Effect::Setting { .. }));
+    settings
+        .map(|setting| {
+            format!(
+                "  --{} [default: {:?}]\n          {}\n",
+                setting.name, setting.default, setting.help
+            )
+        })
+        .collect()
+}
+
+/// A directive's name and words.
+pub type Flag<'a> = (&'a str, Vec<&'a str>);
+
+impl Cli {
+    pub fn split(&self) -> Result<(Option<&Path>, Vec<Flag<'_>>)> {
+        let (mut file, mut flags) = (None, Vec::<Flag>::new());
+        for argument in &self.arguments {
+            // A value may start with dashes, as a password may. Only `--save` means something without one.
+            let wants_value =
+                flags.last().is_some_and(|(name, words)| words.is_empty() && *name != "save");
+            match (argument.strip_prefix("--").filter(|_| !wants_value), flags.last_mut()) {
+                (Some(flag), _) => flags.push(
+                    flag.split_once(['=', ' '])
+                        .map_or((flag, Vec::new()), |(name, value)| (name, vec![value])),
+                ),
+                (None, Some((_, words))) => words.push(argument),
+                (None, None)
+                    if file.is_none() && (argument == "-" || !argument.starts_with('-')) =>
+                {
+                    file = Some(Path::new(argument))
+                }
+                (None, None) => bail!(
+                    "unexpected argument '{argument}': a directive is written as --name value"
+                ),
+            }
+        }
+        Ok((file, flags))
+    }
+}

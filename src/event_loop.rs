@@ -1,0 +1,248 @@
+//! A worker's thread: waiting on sockets, and handing their bytes to the engine.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
+use std::sync::{Arc, Weak, mpsc};
+use std::time::Duration;
+
+use ebb_engine::{Connection, Engine, Next, Peer, Readiness, Worker};
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token, Waker};
+use nix::errno::Errno;
+use nix::sys::socket::{MsgFlags, recv};
+use slab::Slab;
+use socket2::{SockAddr, Socket};
+
+const WAKE: Token = Token(usize::MAX);
+/// Connections that are read before any is served, so that their keys are fetched meanwhile.
+const GROUP: usize = 8;
+/// Groups that are served before background work gets its turn.
+const ROUND: usize = 8;
+
+/// How other threads reach a worker.
+pub struct Door {
+    sockets: mpsc::Sender<Socket>,
+    waker: Waker,
+}
+
+impl Door {
+    pub fn wake(&self) {
+        self.waker.wake().expect("a worker's poll stays open");
+    }
+
+    pub fn admit(&self, socket: Socket) {
+        self.sockets.send(socket).expect("workers never stop");
+        self.wake();
+    }
+}
+
+struct Link {
+    socket: Arc<Socket>,
+    connection: Connection,
+    wants_to_write: bool,
+}
+
+/// The link is taken out during its turn, when a slow script may run this loop again inside it.
+#[derive(Default)]
+struct Slot {
+    link: Option<Box<Link>>,
+    readiness: Readiness,
+    is_queued: bool,
+}
+
+/// A worker, with the buffers of one level of the loop.
+struct Shift<'e> {
+    engine: &'e Engine,
+    index: usize,
+    worker: Worker<'e>,
+    events: Events,
+    tokens: Vec<usize>,
+}
+
+impl<'e> Shift<'e> {
+    fn new(engine: &'e Engine, index: usize) -> Self {
+        Self {
+            engine,
+            index,
+            worker: Worker::new(engine, index),
+            events: Events::with_capacity(256),
+            tokens: Vec::new(),
+        }
+    }
+}
+
+pub struct EventLoop {
+    poll: Poll,
+    arrivals: mpsc::Receiver<Socket>,
+    slots: Slab<Slot>,
+    queue: VecDeque<usize>,
+}
+
+impl EventLoop {
+    pub fn new() -> io::Result<(Self, Door)> {
+        let (poll, (sockets, arrivals)) = (Poll::new()?, mpsc::channel());
+        let waker = Waker::new(poll.registry(), WAKE)?;
+        Ok((
+            Self { poll, arrivals, slots: Slab::new(), queue: VecDeque::new() },
+            Door { sockets, waker },
+        ))
+    }
+
+    pub fn run(mut self, engine: &Engine, index: usize) {
+        let mut shift = Shift::new(engine, index);
+        loop {
+            let wait = shift.worker.background();
+            self.round(&mut shift, wait);
+        }
+    }
+
+    fn round(&mut self, shift: &mut Shift, wait: Duration) {
+        let wait = if self.queue.is_empty() { wait } else { Duration::ZERO };
+        if let Err(error) = self.poll.poll(&mut shift.events, Some(wait)) {
+            assert_eq!(error.kind(), ErrorKind::Interrupted, "polling failed");
+        }
+        shift.tokens.clear();
+        shift.worker.take_ready(&mut shift.tokens);
+        for event in &shift.events {
+            match event.token() {
+                WAKE => self.take_arrivals(&mut shift.worker),
+                Token(token) if event.is_read_closed() || event.is_error() => {
+                    self.enqueue(token, Readiness::HungUp)
+                }
+                Token(token) if event.is_readable() => self.enqueue(token, Readiness::Readable),
+                Token(token) => self.enqueue(token, Readiness::Quiet),
+            }
+        }
+        shift.tokens.iter().for_each(|&token| self.enqueue(token, Readiness::Quiet));
+        for _ in 0..self.queue.len().div_ceil(GROUP).min(ROUND) {
+            shift.tokens.clear();
+            shift.tokens.extend(self.queue.drain(..GROUP.min(self.queue.len())));
+            self.serve_group(shift);
+        }
+    }
+
+    #[inline]
+    fn enqueue(&mut self, token: usize, readiness: Readiness) {
+        let Some(slot) = self.slots.get_mut(token) else { return };
+        slot.readiness = slot.readiness.max(readiness);
+        if !std::mem::replace(&mut slot.is_queued, true) {
+            self.queue.push_back(token);
+        }
+    }
+
+    fn serve_group(&mut self, Shift { engine, index, worker, tokens, .. }: &mut Shift) {
+        for &token in &*tokens {
+            let Some(slot) = self.slots.get_mut(token) else { continue };
+            slot.is_queued = false;
+            if let Some(link) = &mut slot.link {
+                worker.receive(
+                    &mut link.connection,
+                    std::mem::take(&mut slot.readiness),
+                    &mut &*link.socket,
+                );
+            }
+        }
+        let links = tokens.iter().filter_map(|&token| self.slots.get(token)?.link.as_ref());
+        links.for_each(|link| worker.warm(&link.connection));
+
+        for (position, &token) in tokens.iter().enumerate() {
+            let Some(mut link) = self.slots.get_mut(token).and_then(|slot| slot.link.take()) else {
+                continue;
+            };
+            let mut inner = None;
+            let mut pump = || {
+                let shift = inner.get_or_insert_with(|| {
+                    tokens[position + 1..]
+                        .iter()
+                        .for_each(|&token| self.enqueue(token, Readiness::Quiet));
+                    Box::new(Shift::new(engine, *index))
+                });
+                self.round(shift, Duration::ZERO);
+            };
+            let next = worker.serve(&mut link.connection, &mut &*link.socket, &mut pump);
+            if next == Next::Close || self.watch_for(&mut link, token, next).is_err() {
+                self.slots.remove(token);
+                worker.disconnect(link.connection);
+                continue;
+            }
+            self.slots[token].link = Some(link);
+            // The inner loop may have met events for this connection while it was out of its slot.
+            if next == Next::Again || inner.is_some() {
+                self.enqueue(token, Readiness::Quiet);
+            }
+        }
+    }
+
+    /// Asks for writability only when it is needed, since a Unix socket signals it after every read by the peer.
+    #[inline]
+    fn watch_for(&self, link: &mut Link, token: usize, next: Next) -> io::Result<()> {
+        if next == Next::Again || link.wants_to_write == (next == Next::WaitToWrite) {
+            return Ok(());
+        }
+        link.wants_to_write = next == Next::WaitToWrite;
+        let interest = if link.wants_to_write {
+            Interest::READABLE | Interest::WRITABLE
+        } else {
+            Interest::READABLE
+        };
+        self.poll.registry().reregister(
+            &mut SourceFd(&link.socket.as_raw_fd()),
+            Token(token),
+            interest,
+        )
+    }
+
+    fn take_arrivals(&mut self, worker: &mut Worker) {
+        while let Ok(socket) = self.arrivals.try_recv() {
+            if let Err(error) = self.add(Arc::new(socket), worker) {
+                tracing::debug!("A new connection was lost: {error}");
+            }
+        }
+    }
+
+    fn add(&mut self, socket: Arc<Socket>, worker: &mut Worker) -> io::Result<()> {
+        let token = self.slots.vacant_key();
+        socket.set_nonblocking(true)?;
+        self.poll.registry().register(
+            &mut SourceFd(&socket.as_raw_fd()),
+            Token(token),
+            Interest::READABLE,
+        )?;
+        match worker.connect(peer_of(&socket)?, token) {
+            Ok(connection) => {
+                let link = Some(Box::new(Link { socket, connection, wants_to_write: false }));
+                self.slots.insert(Slot { link, ..Slot::default() });
+                Ok(())
+            }
+            Err(refusal) => socket.send(&refusal).map(drop),
+        }
+    }
+}
+
+fn peer_of(socket: &Arc<Socket>) -> io::Result<Peer> {
+    let (remote, local) = (socket.peer_addr()?, socket.local_addr()?);
+    let path = || {
+        format!("{}:0", local.as_pathname().unwrap_or("".as_ref()).display())
+            .replace(char::is_whitespace, "?")
+    };
+    let text = |address: &SockAddr| {
+        address.as_socket().map_or_else(path, |address| address.to_string()).into()
+    };
+    let is_loopback = |address: SocketAddr| address.ip().to_canonical().is_loopback();
+    let weak = Arc::downgrade(socket);
+    Ok(Peer {
+        address: text(&remote),
+        local_address: text(&local),
+        fd: socket.as_raw_fd(),
+        is_local: local.is_unix() || remote.as_socket().is_some_and(is_loopback),
+        is_unix: local.is_unix(),
+        has_hung_up: Box::new(move || has_hung_up(&weak)),
+    })
+}
+
+fn has_hung_up(socket: &Weak<Socket>) -> bool {
+    let peek = |socket: Arc<Socket>| recv(socket.as_raw_fd(), &mut [0], MsgFlags::MSG_PEEK);
+    !matches!(socket.upgrade().map(peek), Some(Ok(1..) | Err(Errno::EAGAIN | Errno::EINTR)))
+}

@@ -1,0 +1,118 @@
+//! The real system, as the engine sees it.
+
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use ebb_engine::config::Config;
+use ebb_engine::{Host, Nanos, Process};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::{TimeVal, TimeValLike};
+use nix::sys::utsname::uname;
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate};
+
+use crate::event_loop::Door;
+use crate::limits::{self, MemoryLimits};
+use crate::listeners::Listeners;
+use crate::log;
+use crate::settings::ConfigFile;
+
+pub struct System {
+    pub doors: Vec<Door>,
+    pub listeners: Listeners,
+    started: Instant,
+    file: Option<ConfigFile>,
+    signals: signal_hook::iterator::Handle,
+    /// The facts that do not change.
+    process: Process,
+}
+
+impl System {
+    pub fn new(
+        doors: Vec<Door>,
+        listeners: Listeners,
+        file: Option<ConfigFile>,
+        signals: signal_hook::iterator::Handle,
+    ) -> Self {
+        let os = uname().map(|os| {
+            [os.sysname(), os.release(), os.machine()].join(" ".as_ref()).display().to_string()
+        });
+        let process = Process {
+            id: std::process::id(),
+            os: os.unwrap_or_default(),
+            executable: std::env::current_exe().unwrap_or_default().display().to_string(),
+            config_file: file
+                .as_ref()
+                .map(|file| file.path.display().to_string())
+                .unwrap_or_default(),
+            system_memory: MemoryLimits::find().machine,
+            ..Process::default()
+        };
+        Self { doors, listeners, started: Instant::now(), file, signals, process }
+    }
+}
+
+fn rss(pid: Pid) -> Option<u64> {
+    let (mut system, wanted) =
+        (sysinfo::System::new().ok()?, ProcessRefreshKind::nothing().without_tasks().with_memory());
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
+    Some(system.process(pid)?.memory())
+}
+
+impl Host for System {
+    fn uptime(&self) -> Nanos {
+        Nanos(self.started.elapsed().as_nanos() as u64)
+    }
+
+    fn unix_micros(&self) -> i64 {
+        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_micros() as i64)
+    }
+
+    fn wake(&self, worker: usize) {
+        self.doors[worker].wake();
+    }
+
+    fn take_allocated(&self) -> Option<isize> {
+        Some(ebb_store::take_allocated())
+    }
+
+    fn process(&self) -> Process {
+        let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
+        let times = getrusage(UsageWho::RUSAGE_SELF)
+            .map(|usage| [usage.user_time(), usage.system_time()].map(duration));
+        let [user_cpu, system_cpu] = times.unwrap_or_default();
+        Process {
+            rss: rss(Pid::from_u32(self.process.id)).unwrap_or(0),
+            user_cpu,
+            system_cpu,
+            ..self.process.clone()
+        }
+    }
+
+    fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), String> {
+        let allowed = limits::allow_clients(new.maxclients);
+        if allowed < new.maxclients {
+            return Err(format!(
+                "The operating system is not able to handle the specified number of clients, try with {allowed}"
+            ));
+        }
+        if new.dir != old.dir {
+            std::env::set_current_dir(&new.dir).map_err(|error| error.to_string())?;
+        }
+        if (new.port, &new.bind) != (old.port, &old.bind)
+            && let Err(error) = self.listeners.rebind(old, new)
+        {
+            _ = std::env::set_current_dir(&old.dir);
+            return Err(format!("Unable to listen on this port: {error:#}"));
+        }
+        log::set_level(new.loglevel);
+        Ok(())
+    }
+
+    fn rewrite_config(&self, config: &Config) -> Result<(), String> {
+        let file = self.file.as_ref().ok_or("The server is running without a config file")?;
+        file.rewrite(config).map_err(|error| format!("Rewriting config file: {error:#}"))
+    }
+
+    fn shut_down(&self) {
+        self.signals.close();
+    }
+}
