@@ -4,6 +4,9 @@ use std::collections::HashSet;
 
 use fastrand::Rng;
 
+/// Drawing a member costs about as much as stepping over this many.
+const DRAW_COST: usize = 16;
+
 pub trait Members<'a>: Copy {
     /// A member, with its value or score if it has one.
     type Item: Copy;
@@ -32,10 +35,18 @@ pub trait Members<'a>: Copy {
     /// Any member, each as likely as the next.
     fn random(self, rng: &mut Rng) -> Option<Self::Item>;
 
+    /// `count` members that may repeat, or none if the collection is empty.
+    fn draws(self, count: usize, rng: &mut Rng) -> impl ExactSizeIterator<Item = Self::Item> {
+        let len = self.len();
+        let all: Option<Vec<_>> = (count > len / DRAW_COST).then(|| self.iter().collect());
+        (0..if len == 0 { 0 } else { count }).map(move |_| match &all {
+            Some(all) => all[rng.usize(..len)],
+            None => self.random(rng).expect("there are members"),
+        })
+    }
+
     /// Up to `count` different members, any choice as likely as the next.
     fn sample(self, count: usize, rng: &mut Rng) -> Vec<Self::Item> {
-        // A draw costs about as much as stepping over this many members.
-        const DRAW_COST: usize = 16;
         let len = self.len();
         if count >= len {
             return self.iter().collect();

@@ -7,6 +7,7 @@ use std::cmp::Ordering;
 use ebb_store::{Body, BodyMut, NodeId, OutOfMemory};
 use fastrand::Rng;
 
+use crate::bytes;
 use crate::format::{self, FORMAT, Format};
 use crate::map::{self, Draft, Layout};
 use crate::members::Members;
@@ -124,6 +125,21 @@ impl<'a> SetMut<'a> {
         let Some((spot, _)) = map::find::<Entry>(self.0.view(), member) else { return false };
         map::remove(&mut self.0, spot);
         true
+    }
+
+    /// Removes up to `count` random members, and shows each to `visit`.
+    pub fn pop(&mut self, count: usize, rng: &mut Rng, mut visit: impl FnMut(&[u8])) {
+        if (1..=count).contains(&self.view().len()) {
+            self.view().iter().for_each(visit);
+            return bytes::clear(&mut self.0);
+        }
+        for _ in 0..count {
+            let member = self.view().random(rng).inspect(|member| visit(member));
+            match member.and_then(|member| map::find::<Entry>(self.0.view(), member)) {
+                Some((spot, _)) => map::remove(&mut self.0, spot),
+                None => return,
+            }
+        }
     }
 }
 

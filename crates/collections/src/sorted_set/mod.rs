@@ -32,6 +32,14 @@ pub struct Scored<'a> {
     pub score: f64,
 }
 
+impl Scored<'_> {
+    /// The order of a sorted set.
+    pub fn order(&self, other: &Self) -> Ordering {
+        let by_score = self.score.partial_cmp(&other.score).unwrap_or(Ordering::Equal);
+        by_score.then_with(|| self.member.cmp(other.member))
+    }
+}
+
 /// A gap in the order. A missing score or member ties with any.
 #[derive(Clone, Copy)]
 struct Target<'a> {
