@@ -169,10 +169,16 @@ impl<'a> Args<'a> {
         )
     }
 
+    /// Checks that no more than `count` arguments are left.
+    #[inline]
+    pub fn at_most(&self, count: usize) -> Result {
+        if self.remaining() <= count { Ok(()) } else { Err(Error::SYNTAX) }
+    }
+
     /// Checks that nothing is left.
     #[inline]
     pub fn finish(&self) -> Result {
-        if self.is_empty() { Ok(()) } else { Err(Error::SYNTAX) }
+        self.at_most(0)
     }
 }
 

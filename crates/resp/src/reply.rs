@@ -88,6 +88,11 @@ impl Reply {
         self.overflowed
     }
 
+    /// Says that at least `len` more bytes will come, so that a reply that cannot fit overflows before it is made.
+    pub fn reserve(&mut self, len: usize) {
+        self.room(len.min(isize::MAX as usize));
+    }
+
     #[inline]
     fn room(&mut self, len: usize) -> bool {
         self.bytes.capacity() - self.bytes.len() >= len || self.grow(len)

@@ -52,6 +52,11 @@ impl TimeUnit {
             / self.millis as u64) as i64
     }
 
+    /// The same, rounded up, as for a field of a hash.
+    pub fn amount_rounded_up(self, deadline: UnixMillis, now: UnixMillis) -> i64 {
+        ((deadline.0 - self.origin(now)).max(0) as u64).div_ceil(self.millis as u64) as i64
+    }
+
     #[inline]
     fn origin(self, now: UnixMillis) -> i64 {
         if self.is_absolute { 0 } else { now.0 }

@@ -111,6 +111,11 @@ impl<'a, 'e> Entry<'a, 'e> {
         self
     }
 
+    /// Takes back a change that left the value's contents as they were.
+    pub(super) fn forget_change(&mut self) {
+        self.value_changed = false;
+    }
+
     /// Counts the lookup as a hit or miss, for a command that also returns the value.
     pub fn count_as_read(&mut self) {
         self.env.stats.add(if self.exists() { Stat::Hits } else { Stat::Misses }, 1);
