@@ -213,6 +213,7 @@ fn encoding(cx: &mut Context, found: Found) -> Result {
         Kind::String if body.root().len() <= 44 => "embstr",
         Kind::String => "raw",
         Kind::Stream => "stream",
+        Kind::Set if ebb_collections::Set::new(body).is_integers() => "intset",
         _ if !body.has_nodes() => "listpack",
         Kind::List => "quicklist",
         Kind::SortedSet => "skiplist",
