@@ -1,6 +1,10 @@
 //! Expiry of the members of a value, which only hashes have.
+//!
+//! A million fields may share a deadline, so even a lookup removes only so many. Commands read a hash as of now
+//! ([`ebb_collections::Hash::at`]), which hides the rest until background work has reached them.
 
-use ebb_store::{BodyMut, Key, Kind, Place, UnixMillis};
+use ebb_collections::HashMut;
+use ebb_store::{Key, Kind, Place};
 
 use super::{Entry, Env};
 use crate::shard::Shard;
@@ -8,19 +12,17 @@ use crate::stats::Stat;
 
 /// How many members of one key go in a step of background work.
 pub const STEP: usize = 64;
+/// How many go when a command looks the key up. It covers any packed hash.
+pub const LOOKUP_STEP: usize = 512;
 
 /// Removes up to `most` members that are past their deadlines.
 pub fn expire(shard: &mut Shard, env: &mut Env, key: Key, place: Place, most: usize) {
     let (now, stats) = (env.now, env.stats);
     let mut entry = Entry::new(shard, env, place.db, key, Some(place));
-    entry.by_the_server().event("hexpired");
-    if let Ok(Some(mut body)) = entry.collection(Kind::Hash) {
-        stats.add(Stat::ExpiredFields, remove_due(&mut body, now, most) as u64);
+    let hash = entry.by_the_server().event("hexpired").collection(Kind::Hash).ok().flatten();
+    match hash.map_or(0, |body| HashMut::at(body, now).expire(most)) {
+        // A deadline was put off or removed, and only its stale bound has been corrected.
+        0 => entry.forget_change(),
+        removed => stats.add(Stat::ExpiredFields, removed as u64),
     }
-}
-
-/// Returns how many were removed, and leaves the member deadline no later than that of any that stay.
-fn remove_due(body: &mut BodyMut, _now: UnixMillis, _most: usize) -> usize {
-    body.set_member_deadline(None);
-    0
 }

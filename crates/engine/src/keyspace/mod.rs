@@ -164,7 +164,7 @@ impl<'e> Keyspace<'e> {
     }
 }
 
-/// The one lookup. No command sees a key, or a member, past its deadline.
+/// The one lookup. No command sees a key past its deadline. For a hash's fields, see [`members`].
 #[inline(always)]
 fn lookup(shard: &mut Shard, env: &mut Env, db: DbId, key: Key) -> Option<Place> {
     let place = shard.store.find(db, key)?;
@@ -174,7 +174,9 @@ fn lookup(shard: &mut Shard, env: &mut Env, db: DbId, key: Key) -> Option<Place>
 #[cold]
 fn lookup_due(shard: &mut Shard, env: &mut Env, key: Key, place: Place) -> Option<Place> {
     if !place.is_expired(env.now) {
-        members::expire(shard, env, key, place, usize::MAX);
+        if !env.gate.contains(Gate::PAUSED) {
+            members::expire(shard, env, key, place, members::LOOKUP_STEP);
+        }
         return shard.store.find(place.db, key);
     }
     // A pause promises that the data stands still, so the key is only hidden.
