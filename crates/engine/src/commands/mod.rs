@@ -1,5 +1,6 @@
 //! The commands, one family to a module. Each module ends with its rows of the command table.
 
+mod algebra;
 mod bitmap;
 mod client;
 mod config;
@@ -18,6 +19,7 @@ mod introspection;
 mod keyspace;
 mod lcs;
 mod list;
+mod members;
 mod memory;
 mod pubsub;
 mod scan;

@@ -1,0 +1,204 @@
+//! Fields' deadlines.
+
+use ebb_collections::{Field, HashMut, Members};
+use ebb_store::UnixMillis;
+
+use super::{Hashes, fields};
+use crate::args::Word;
+use crate::commands::deadline::TimeUnit;
+use crate::commands::members::Collection;
+use crate::commands::prelude::*;
+
+/// The latest deadline that Redis can hold.
+const LATEST: i64 = (1 << 46) - 1;
+
+const NO_FIELD: i64 = -2;
+const NO_DEADLINE: i64 = -1;
+const REFUSED: i64 = 0;
+const CHANGED: i64 = 1;
+const DELETED: i64 = 2;
+
+fn read_deadline(args: &mut Args, unit: TimeUnit, now: UnixMillis) -> Result<UnixMillis> {
+    let time = args.int()?;
+    if time < 0 {
+        return Err(err!("invalid expire time, must be >= 0"));
+    }
+    Some(unit.deadline(time, now)?).filter(|deadline| deadline.0 <= LATEST).ok_or(Error::ExpireTime)
+}
+
+/// What a command does to the deadlines of the fields that it names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Change {
+    Keep,
+    Persist,
+    Expire(UnixMillis),
+    /// The deadline has passed already.
+    Delete,
+}
+
+impl Change {
+    fn to(deadline: UnixMillis, now: UnixMillis) -> Self {
+        if deadline > now { Self::Expire(deadline) } else { Self::Delete }
+    }
+
+    fn event(self) -> &'static str {
+        match self {
+            Self::Keep | Self::Persist => "hpersist",
+            Self::Expire(_) => "hexpire",
+            Self::Delete => "hdel",
+        }
+    }
+
+    /// Changes a field that exists, and has the deadline `old`. Returns the code that says what happened.
+    fn apply(self, hash: &mut HashMut, name: &[u8], old: Option<UnixMillis>) -> Result<i64> {
+        let (code, _) = match self {
+            Self::Keep => return Ok(REFUSED),
+            Self::Persist if old.is_none() => return Ok(NO_DEADLINE),
+            Self::Persist => (CHANGED, hash.set_deadline(name, None)?),
+            Self::Expire(deadline) => (CHANGED, hash.set_deadline(name, Some(deadline))?),
+            Self::Delete => (DELETED, hash.remove(name)),
+        };
+        Ok(code)
+    }
+}
+
+/// Reads EX, PX, EXAT or PXAT, or the option named `other`, into `change`. Returns whether `word` is one of them.
+fn read_change(
+    word: &Word,
+    args: &mut Args,
+    (other, meaning): (&str, Change),
+    now: UnixMillis,
+    change: &mut Option<Change>,
+) -> Result<bool> {
+    let unit = TimeUnit::named(word);
+    if unit.is_none() && !word.eq_ignore_ascii_case(other.as_bytes()) {
+        return Ok(false);
+    } else if change.is_some() {
+        return Err(err!("Only one of EX, PX, EXAT, PXAT or {other} arguments can be specified"));
+    }
+    *change = Some(match unit {
+        None => meaning,
+        Some(_) if args.is_empty() => return Err(err!("missing expire time")),
+        Some(unit) => Change::to(read_deadline(args, unit, now)?, now),
+    });
+    Ok(true)
+}
+
+/// HEXPIRE and its kin.
+pub fn expire(cx: &mut Context, args: &mut Args, unit: TimeUnit) -> Result {
+    const CONDITIONS: [&[u8]; 4] = [b"nx", b"xx", b"gt", b"lt"];
+    let (now, mut given) = (cx.db.now(), [false; 4]);
+    let mut entry = cx.db.write(args.key()?);
+    entry.view(Kind::Hash)?;
+    let deadline = read_deadline(args, unit, now)?;
+    let names = fields::among_options(args, fields::TO_EXPIRE, &mut |word, _| {
+        let condition = CONDITIONS.iter().position(|&condition| condition == &**word);
+        Ok(condition.inspect(|&condition| given[condition] = true).is_some())
+    })?;
+    if given.iter().filter(|&&given| given).count() > 1 {
+        return Err(err!("Multiple condition flags specified"));
+    }
+    let ([nx, xx, gt, lt], change) = (given, Change::to(deadline, now));
+    let refuses = |old| match old {
+        None => xx || gt,
+        Some(old) => nx || gt && deadline <= old || lt && deadline >= old,
+    };
+    let mut hash = HashMut::at(entry.event(change.event()).collection_or_new(Kind::Hash)?, now);
+    cx.reply.array(names.len());
+    for name in names {
+        cx.reply.int(match hash.view().get(name).map(|field| field.deadline) {
+            None => NO_FIELD,
+            Some(old) if refuses(old) => REFUSED,
+            Some(old) => change.apply(&mut hash, name, old)?,
+        });
+    }
+    Ok(())
+}
+
+pub fn persist(cx: &mut Context, args: &mut Args) -> Result {
+    let now = cx.db.now();
+    let mut entry = cx.db.write(args.key()?);
+    let mut hash = HashMut::at(entry.collection_or_new(Kind::Hash)?, now);
+    let names = fields::last(args)?;
+    cx.reply.array(names.len());
+    for name in names {
+        cx.reply.int(match hash.view().get(name).map(|field| field.deadline) {
+            None => NO_FIELD,
+            Some(old) => Change::Persist.apply(&mut hash, name, old)?,
+        });
+    }
+    Ok(())
+}
+
+/// HTTL and its kin. Seconds are rounded up.
+pub fn report(cx: &mut Context, args: &mut Args, unit: TimeUnit) -> Result {
+    let now = cx.db.now();
+    let (hash, names) = (Hashes::read(cx.db, args.key()?)?, fields::last(args)?);
+    cx.reply.array(names.len());
+    for name in names {
+        cx.reply.int(match hash.and_then(|hash| hash.get(name)).map(|field| field.deadline) {
+            None => NO_FIELD,
+            Some(None) => NO_DEADLINE,
+            Some(Some(deadline)) => unit.amount_rounded_up(deadline, now),
+        });
+    }
+    Ok(())
+}
+
+/// HGETEX.
+pub fn get(cx: &mut Context, args: &mut Args) -> Result {
+    let (now, mut change) = (cx.db.now(), None);
+    let mut entry = cx.db.write(args.key()?);
+    entry.view(Kind::Hash)?;
+    let names = fields::among_options(args, fields::TO_GET, &mut |word, args| {
+        read_change(word, args, ("PERSIST", Change::Persist), now, &mut change)
+    })?;
+    let change = change.unwrap_or(Change::Keep);
+    let mut hash = HashMut::at(entry.event(change.event()).collection_or_new(Kind::Hash)?, now);
+    cx.reply.array(names.len());
+    for name in names {
+        let field = hash.view().get(name);
+        cx.reply.bulk_or_null(field.map(|field| field.value));
+        if let Some(old) = field.map(|field| field.deadline) {
+            change.apply(&mut hash, name, old)?;
+        }
+    }
+    Ok(())
+}
+
+/// HSETEX: sets all of the fields, or none if FNX or FXX fails for any. Replies which.
+pub fn set(cx: &mut Context, args: &mut Args) -> Result {
+    let (key, now, mut change, mut must_exist) = (args.key()?, cx.db.now(), None, None);
+    let words = fields::among_options(args, fields::TO_SET, &mut |word, args| match &**word {
+        b"fnx" | b"fxx" => match must_exist.replace(&**word == b"fxx") {
+            Some(_) => Err(err!("Only one of FXX or FNX arguments can be specified")),
+            None => Ok(true),
+        },
+        _ => read_change(word, args, ("KEEPTTL", Change::Keep), now, &mut change),
+    })?;
+    let (names, values) = (words.clone().step_by(2), words.skip(1).step_by(2));
+    let change = change.unwrap_or(Change::Persist);
+    let mut entry = cx.db.write(key);
+    let mut hash = HashMut::at(entry.collection_or_new(Kind::Hash)?, now);
+    if must_exist.is_some_and(|must| names.clone().any(|name| hash.view().contains(name) != must)) {
+        cx.reply.flag(false);
+        return Ok(());
+    }
+    for (name, value) in names.zip(values) {
+        let deadline = match change {
+            Change::Keep => hash.view().get(name).and_then(|field| field.deadline),
+            Change::Expire(deadline) => Some(deadline),
+            Change::Persist | Change::Delete => None,
+        };
+        hash.insert(Field { name, value, deadline })?;
+        if change == Change::Delete {
+            hash.remove(name);
+        }
+    }
+    drop(hash);
+    if let Change::Expire(_) | Change::Delete = change {
+        entry.also(change.event());
+    }
+    cx.reply.flag(true);
+    Ok(())
+}
