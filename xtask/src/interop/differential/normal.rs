@@ -63,7 +63,22 @@ pub fn unsign_zeros(frame: &mut Frame) {
     }
 }
 
+/// For about one double in two thousand Redis prints more digits than it takes. They must name the same double.
+fn shorten_doubles(frame: &mut Frame) {
+    match frame {
+        Frame::Bulk(text) | Frame::Double(text) if text.len() > f64::DIGITS as usize => {
+            if let Ok(number) = String::from_utf8_lossy(text).parse::<f64>() {
+                *text = number.to_string().into_bytes();
+            }
+        }
+        _ => items_mut(frame).iter_mut().for_each(shorten_doubles),
+    }
+}
+
 fn normalise(command: &Command, reply: &mut Frame) {
+    if command.name().starts_with("geo") {
+        shorten_doubles(reply);
+    }
     if command.name().trim_start_matches('b').starts_with('z') {
         unsign_zeros(reply);
     }
@@ -179,6 +194,12 @@ mod tests {
     fn fields_may_come_in_any_order_but_keep_their_values() {
         assert!(agree("HGETALL h", "*4 +a :1 +b :2 ", "*4 +b :2 +a :1 "));
         assert!(!agree("HGETALL h", "*4 +a :2 +b :1 ", "*4 +b :2 +a :1 "));
+    }
+
+    #[test]
+    fn a_coordinate_may_be_spelled_with_more_digits_but_not_differ() {
+        assert!(agree("GEOPOS g m", ",39.27315087536061 ", ",39.273150875360606 "));
+        assert!(!agree("GEOPOS g m", ",39.27315087536062 ", ",39.273150875360606 "));
     }
 
     #[test]
