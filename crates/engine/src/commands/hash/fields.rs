@@ -1,6 +1,6 @@
 //! The `FIELDS numfields ...` block, which each group of commands checks in its own words.
 
-use crate::args::Word;
+use crate::args::{Word, until_nul};
 use crate::commands::prelude::*;
 
 pub trait Words<'a>: ExactSizeIterator<Item = &'a [u8]> + Clone {}
@@ -53,7 +53,8 @@ pub fn among_options<'a>(
     while let Some(word) = args.word() {
         if &*word != b"fields" {
             if !option(&word, args)? {
-                return Err(err!("unknown argument: {}", String::from_utf8_lossy(word.raw)));
+                let word = String::from_utf8_lossy(until_nul(word.raw));
+                return Err(err!("unknown argument: {word}"));
             }
         } else if block.is_some() {
             return Err(err!("FIELDS keyword specified multiple times"));
