@@ -22,13 +22,13 @@ pub struct Args<'a> {
 pub struct Word<'a> {
     /// As the client sent it.
     pub raw: &'a [u8],
-    lower: [u8; 16],
+    lower: [u8; 24],
 }
 
 impl<'a> Word<'a> {
     #[inline]
     pub fn new(raw: &'a [u8]) -> Self {
-        let mut lower = [0; 16];
+        let mut lower = [0; 24];
         lower.iter_mut().zip(raw).for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
         Self { raw, lower }
     }

@@ -92,6 +92,10 @@ impl Context<'_, '_> {
         if self.db.locks.waited {
             self.db.refresh();
         }
+        if self.session.tracks_reads {
+            // Keys that were evicted to make room are invalidated ahead of a reply that shows them gone.
+            self.flush_messages();
+        }
         if self.call(call) {
             self.db.refresh();
         }

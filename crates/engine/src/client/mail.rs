@@ -134,6 +134,16 @@ impl Env<'_> {
         }
     }
 
+    pub fn close_for_input(&mut self, client: &Client) {
+        if self.close(client) {
+            self.stats.add(Stat::QueryLimitDisconnections, 1);
+            tracing::warn!(
+                "Closed client {}: its waiting commands passed client-query-buffer-limit",
+                client.label()
+            );
+        }
+    }
+
     pub fn close_for_output(&mut self, client: &Client) {
         if self.close(client) {
             self.stats.add(Stat::OutputLimitDisconnections, 1);

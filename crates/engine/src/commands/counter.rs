@@ -139,6 +139,12 @@ fn increx(cx: &mut Context, args: &mut Args) -> Result {
         match &*word {
             b"byint" | b"byfloat" if options.step.is_none() => {
                 (options.step, options.is_float) = (Some(args.bytes()?), &*word == b"byfloat");
+                // A bad step is reported ahead of anything wrong with later options.
+                if options.is_float {
+                    options.step::<LongDouble>().map(drop)
+                } else {
+                    options.step::<i64>().map(drop)
+                }?;
             }
             b"lbound" if options.lower.is_none() => options.lower = Some(args.bytes()?),
             b"ubound" if options.upper.is_none() => options.upper = Some(args.bytes()?),
@@ -154,16 +160,19 @@ fn increx(cx: &mut Context, args: &mut Args) -> Result {
     if options.is_float { options.run::<LongDouble>(cx, key) } else { options.run::<i64>(cx, key) }
 }
 
+fn number<N: Number>(text: Option<&[u8]>, default: N, name: &str) -> Result<N> {
+    text.map_or(Some(default), N::parse).ok_or_else(|| err!("{name} {}", N::COMPLAINT))
+}
+
 impl Increx<'_> {
+    fn step<N: Number>(&self) -> Result<N> {
+        let step = number(self.step.or(Some(b"1")), N::limits()[0], "Increment")?;
+        if step.is_finite() { Ok(step) } else { Err(err!("BYFLOAT increment cannot be Infinity")) }
+    }
+
     fn run<N: Number>(&self, cx: &mut Context, key: ebb_store::Key) -> Result {
         let [zero, least, greatest] = N::limits();
-        let number = |text: Option<&[u8]>, default: N, name: &str| {
-            text.map_or(Some(default), N::parse).ok_or_else(|| err!("{name} {}", N::COMPLAINT))
-        };
-        let step = number(self.step.or(Some(b"1")), zero, "Increment")?;
-        if !step.is_finite() {
-            return Err(err!("BYFLOAT increment cannot be Infinity"));
-        }
+        let step = self.step::<N>()?;
         let (lower, upper) =
             (number(self.lower, least, "LBOUND")?, number(self.upper, greatest, "UBOUND")?);
         if lower > upper {

@@ -42,7 +42,7 @@ impl Usage {
             peak: memory.peak(),
             startup: memory.startup.load(Relaxed),
             dataset: tally.bytes,
-            buffers: memory.buffers.get(),
+            buffers: memory.held_buffers(),
             lua: memory.lua.get(),
             active: resident.saturating_sub(memory.pool.dirty()),
             resident,

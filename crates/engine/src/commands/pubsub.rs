@@ -29,8 +29,8 @@ impl Context<'_, '_> {
         }
     }
 
-    /// Sends the messages that came before a subscription ended, so that none follows the reply that says it has.
-    pub(super) fn flush_messages(&mut self) {
+    /// Puts the messages that have come so far ahead of the next reply.
+    pub fn flush_messages(&mut self) {
         if self.caller == Caller::Client && self.session.client.has_mail() {
             self.session.client.take_mail().0.pieces().for_each(|piece| self.reply.raw(piece));
         }
@@ -60,6 +60,7 @@ fn unsubscribe(cx: &mut Context, args: &mut Args, topic: Topic) -> Result {
         if args.is_empty() { cx.subscribed(topic) } else { args.rest().map(Box::from).collect() };
     for name in &names {
         cx.set_subscribed(topic, name, false);
+        // No message may follow the reply that says its subscription has ended.
         cx.flush_messages();
         cx.confirm(topic, "unsubscribe", Some(name));
     }

@@ -5,7 +5,6 @@ use crate::context::Caller;
 use crate::dispatch::Call;
 use crate::observers::Watch;
 use crate::shard::ShardSet;
-use crate::stats::Stat;
 
 impl Context<'_, '_> {
     /// Queues a command that will need `shards`.
@@ -13,12 +12,7 @@ impl Context<'_, '_> {
         let (env, queue) = (&mut self.db.env, self.session.transaction.get_or_insert_default());
         let size = queue.size() + call.request.extent();
         if size > env.config.client_query_buffer_limit {
-            env.stats.add(Stat::QueryLimitDisconnections, 1);
-            tracing::warn!(
-                "Closed client {}: its transaction passed client-query-buffer-limit",
-                self.session.client.label()
-            );
-            env.close(&self.session.client);
+            env.close_for_input(&self.session.client);
         } else if env.config.maxmemory > 0 && size > env.config.maxmemory.max(1 << 20) {
             return Err(Error::OOM);
         } else if !queue.is_doomed {

@@ -50,6 +50,8 @@ pub struct Memory {
     /// Live keys and their tables.
     pub data: Account,
     pub buffers: Account,
+    /// The part of `buffers` that workers keep for whichever client comes next.
+    pub spare: Account,
     pub lua: Account,
     /// Every other allocation.
     pub overhead: Account,
@@ -89,13 +91,18 @@ impl Memory {
 
     /// `used_memory`.
     pub fn used(&self) -> usize {
-        self.data.get() + self.buffers.get() + self.lua.get() + self.overhead.get()
+        self.data.get() + self.held_buffers() + self.lua.get() + self.overhead.get()
+    }
+
+    /// The buffers that belong to some client.
+    pub fn held_buffers(&self) -> usize {
+        self.buffers.get().saturating_sub(self.spare.get())
     }
 
     /// What counts against `maxmemory`.
     #[inline]
     pub fn charged(&self) -> usize {
-        let buffers = if self.charges_buffers.load(Relaxed) { self.buffers.get() } else { 0 };
+        let buffers = if self.charges_buffers.load(Relaxed) { self.held_buffers() } else { 0 };
         self.data.get() + self.lua.get() + self.overhead.get() + buffers
     }
 
@@ -127,6 +134,8 @@ impl Memory {
     fn resident_excess(&self, config: &Config) -> usize {
         let ceiling = self.ceiling.load(Relaxed);
         let buffers = self.buffers.get().min(self.buffer_cap(config));
+        // Buffers can grow at any moment, so some room for them is always kept.
+        let buffers = buffers.max(3 * MB + ceiling / 64);
         (self.pool.resident() + self.lua.get() + self.overhead.get() + buffers)
             .saturating_sub(ceiling + ceiling / 22 + 7 * MB)
     }

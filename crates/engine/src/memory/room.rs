@@ -70,10 +70,12 @@ impl Env<'_> {
         memory.ceiling.load(Relaxed) as isize - memory.charged() as isize - self.ledger.grown
     }
 
-    /// Refuses a large growth that would not fit even if all that may be evicted were.
+    /// Refuses a large growth that would not fit even if all that may be evicted were. As in Redis, a write that starts
+    /// under the limit may end a little over it.
     #[inline]
     pub fn check_room(&self, bytes: usize) -> Result {
-        if bytes < LARGE || self.could_fit(bytes, self.config.maxmemory_policy.order != Order::None)
+        if bytes < 4 * LARGE
+            || self.could_fit(bytes, self.config.maxmemory_policy.order != Order::None)
         {
             Ok(self.engine.memory.pool.reserve(bytes)?)
         } else {

@@ -31,11 +31,13 @@ pub struct Wait<'a> {
     pub minds_loss: bool,
     /// The command to run again, where that is not the one that was sent.
     pub request: Option<OwnedRequest>,
+    /// The reply to a wait that times out, or cannot start.
+    pub nothing: fn(&mut Reply),
 }
 
 impl<'a> Wait<'a> {
     pub fn new(keys: &'a [Key<'a>], kind: Kind, timeout: Nanos) -> Self {
-        Self { keys, kind, timeout, minds_loss: false, request: None }
+        Self { keys, kind, timeout, minds_loss: false, request: None, nothing: Reply::null_array }
     }
 }
 
@@ -50,6 +52,7 @@ pub struct Waiter {
     protocol: Protocol,
     no_touch: bool,
     is_muted: bool,
+    nothing: fn(&mut Reply),
     pub minds_loss: bool,
     pub shards: ShardSet,
     pub until: Nanos,
@@ -91,11 +94,10 @@ impl Context<'_, '_> {
         matches!(self.caller, Caller::Client | Caller::Waker)
     }
 
-    /// Makes the client wait, and its command run again whenever one of the keys changes and is of the right kind. A
-    /// wait that times out, or cannot start, gets a null array.
+    /// Makes the client wait, and its command run again whenever one of the keys changes and is of the right kind.
     pub fn block(&mut self, args: &Args, wait: Wait) -> Result {
         if !self.can_block() {
-            self.reply.null_array();
+            (wait.nothing)(self.reply);
             return Ok(());
         } else if self.caller == Caller::Waker {
             return Err(Error::Blocked);
@@ -112,6 +114,7 @@ impl Context<'_, '_> {
             protocol: self.reply.protocol,
             no_touch: env.no_touch,
             is_muted: self.session.is_muted(),
+            nothing: wait.nothing,
             minds_loss: wait.minds_loss,
             shards: self.db.locks.held(),
             until: engine.host.uptime() + wait.timeout,
@@ -247,7 +250,7 @@ impl Keyspace<'_> {
         }
         self.end_wait(waiter, |reply| match error {
             Some(error) => reply.error(error),
-            None => reply.null_array(),
+            None => (waiter.nothing)(reply),
         });
         true
     }

@@ -31,6 +31,8 @@ pub struct Upkeep {
     cycle: SampledCycle,
     /// Free pages that nothing has needed for a tick.
     idle_bytes: usize,
+    /// This worker's spare buffers, as the accounts have them.
+    spare_bytes: usize,
     /// The most that the general allocator has held since it was last trimmed.
     allocated_peak: usize,
     /// The sweep of stamps that this worker's shards have all done.
@@ -55,6 +57,14 @@ impl Worker<'_> {
             Err(Busy) => RETRY,
         };
         self.let_go();
+        let spare = self.reply.capacity()
+            + self.spare_inputs.iter().map(|input| input.memory()).sum::<usize>();
+        self.db
+            .env
+            .engine
+            .memory
+            .spare
+            .add(spare as isize - std::mem::replace(&mut self.upkeep.spare_bytes, spare) as isize);
         let wait = if self.db.env.police_buffers() { wait.min(RETRY) } else { wait };
         self.db.wake_others();
         self.plan_sleep(wait).into()

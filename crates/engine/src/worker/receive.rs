@@ -69,6 +69,9 @@ impl Worker<'_> {
                 }
                 stats.add(Stat::Reads, 1);
                 stats.add(Stat::InputBytes, bytes as u64);
+                if input.len() > self.db.config().client_query_buffer_limit {
+                    self.db.env.close_for_input(&connection.session.client);
+                }
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => connection.is_readable = false,
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -91,26 +94,12 @@ impl Worker<'_> {
             return false;
         };
         connection.awaits_room = !may_grow;
-        if !may_grow {
-            return false;
+        let has_grown = may_grow && size <= u32::MAX as usize && input.resize(size);
+        if may_grow && !has_grown && env.close(&connection.session.client) {
+            let client = connection.session.client.label();
+            tracing::warn!("Closed client {client}: the system has no memory for its request");
         }
-        let client = &connection.session.client;
-        if input.len() > env.config.client_query_buffer_limit {
-            env.stats.add(Stat::QueryLimitDisconnections, 1);
-            tracing::warn!(
-                "Closed client {}: its waiting input passed client-query-buffer-limit",
-                client.label()
-            );
-        } else if size > u32::MAX as usize || !input.resize(size) {
-            tracing::warn!(
-                "Closed client {}: the system has no memory for its request",
-                client.label()
-            );
-        } else {
-            return true;
-        }
-        env.close(client);
-        false
+        has_grown
     }
 
     /// Starts to fetch the records that a connection's next commands need.

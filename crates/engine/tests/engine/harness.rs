@@ -73,6 +73,10 @@ impl Write for Socket {
         if self.is_stalled { Err(ErrorKind::WouldBlock.into()) } else { self.received.write(bytes) }
     }
 
+    fn write_vectored(&mut self, pieces: &[io::IoSlice]) -> io::Result<usize> {
+        pieces.iter().map(|piece| self.write(piece)).sum()
+    }
+
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
@@ -216,6 +220,11 @@ impl TestServer {
         self.links[token].0.has_hung_up = true;
         self.turn(token, Readiness::HungUp);
         self.settle();
+    }
+
+    /// The bytes that a client has sent and the server has not read.
+    pub fn unread(&self, Client(token): Client) -> usize {
+        self.links[token].0.sent.len()
     }
 
     pub fn is_closed(&self, Client(token): Client) -> bool {

@@ -2,13 +2,24 @@
 
 mod harness;
 
+mod accounts;
 mod bitmap;
+mod buffers;
+mod config;
+mod connection;
+mod eviction;
+mod expiry;
 mod geo;
 mod hash;
 mod hyperloglog;
+mod keyspace;
 mod list;
+mod pubsub;
+mod scripting;
 mod set;
 mod sort;
 mod sorted_set;
 mod stream;
 mod string;
+mod tracking;
+mod transaction;

@@ -53,6 +53,8 @@ fn pointer(address: usize) -> *mut c_void {
 struct State {
     regions: Vec<Mapping>,
     ballast: Option<Mapping>,
+    /// The system has refused memory, and the ballast has not been mapped again since.
+    is_refused: bool,
     /// Free and still resident.
     dirty: Extents,
     /// Free and given back, or never touched.
@@ -129,6 +131,7 @@ impl AddressSpace {
         let size = len.next_multiple_of(REGION);
         let mut region = Mapping::new(size);
         if region.is_none() && size == REGION && state.ballast.take().is_some() {
+            state.is_refused = true;
             self.exhausted.store(true, Relaxed);
             region = Mapping::new(size);
         }
@@ -140,7 +143,14 @@ impl AddressSpace {
 
     fn note_dirty(&self, state: &mut State) {
         state.dirty_low_water = state.dirty_low_water.min(state.dirty.bytes());
+        self.note_room(state);
         self.dirty.store(state.dirty.bytes(), Relaxed);
+    }
+
+    /// Regions are never unmapped, so after a refusal their free pages stand in for the ballast.
+    fn note_room(&self, state: &State) {
+        let free = state.dirty.bytes() + state.clean.bytes();
+        self.exhausted.store(state.is_refused && free < BALLAST, Relaxed);
     }
 
     /// Maps the ballast if it is gone and the system has room again.
@@ -148,7 +158,8 @@ impl AddressSpace {
         let mut state = self.state.lock();
         if state.ballast.is_none() {
             state.ballast = Mapping::new(BALLAST);
-            self.exhausted.store(state.ballast.is_none(), Relaxed);
+            state.is_refused &= state.ballast.is_none();
+            self.note_room(&state);
         }
     }
 

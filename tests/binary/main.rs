@@ -1,0 +1,8 @@
+//! Black-box tests of the `ebb` binary, through real sockets, with the `redis` crate as the client.
+
+mod server;
+
+mod concurrency;
+mod memory;
+mod serving;
+mod startup;

@@ -1,0 +1,120 @@
+//! A running `ebb`, in a folder of its own.
+
+use std::io::{BufRead, BufReader, Lines};
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use redis::{Connection, FromRedisValue, InfoDict, RedisResult};
+use tempfile::TempDir;
+
+pub const EBB: &str = env!("CARGO_BIN_EXE_ebb");
+/// How long something that should happen at once may take on a loaded machine.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Server {
+    pub child: Child,
+    pub port: u16,
+    /// What it logged while starting.
+    pub log: String,
+    folder: TempDir,
+    _output: Lines<BufReader<ChildStdout>>,
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+pub fn folder(files: &[(&str, &str)]) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    folder
+}
+
+impl Server {
+    pub fn start(arguments: &str) -> Self {
+        Self::start_in(folder(&[]), "", arguments)
+    }
+
+    /// `setup` is shell commands to run first.
+    pub fn start_in(folder: TempDir, setup: &str, arguments: &str) -> Self {
+        // Another test may take the port between its choice and its use.
+        for _ in 0..5 {
+            let port = free_port();
+            let script = format!("{setup}\nexec \"$0\" {arguments} --port {port}");
+            let mut child = Command::new("sh")
+                .args(["-c", &script, EBB])
+                .current_dir(&folder)
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap();
+            let (mut output, mut log) =
+                (BufReader::new(child.stdout.take().unwrap()).lines(), String::new());
+            if output
+                .by_ref()
+                .map_while(Result::ok)
+                .inspect(|line| log += line)
+                .any(|line| line.contains("Ready to accept"))
+            {
+                return Self { child, port, log, folder, _output: output };
+            }
+            child.wait().unwrap();
+        }
+        panic!("ebb {arguments} does not start");
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn connect(&self) -> Client {
+        Client::open(&format!("redis://127.0.0.1:{}", self.port)).unwrap()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+pub struct Client(pub Connection);
+
+impl Client {
+    pub fn open(url: &str) -> RedisResult<Self> {
+        let connection = redis::Client::open(url)?.get_connection()?;
+        connection.set_read_timeout(Some(PATIENCE))?;
+        connection.set_write_timeout(Some(PATIENCE))?;
+        Ok(Self(connection))
+    }
+
+    /// Words are parted by spaces.
+    pub fn attempt<T: FromRedisValue>(&mut self, command: &str) -> RedisResult<T> {
+        redis::Cmd::new().arg(command.split(' ').collect::<Vec<_>>()).query(&mut self.0)
+    }
+
+    #[track_caller]
+    pub fn get<T: FromRedisValue>(&mut self, command: &str) -> T {
+        self.attempt(command).unwrap()
+    }
+
+    #[track_caller]
+    pub fn run(&mut self, command: &str) {
+        self.get(command)
+    }
+
+    pub fn info(&mut self, field: &str) -> usize {
+        self.get::<InfoDict>("INFO").get(field).unwrap()
+    }
+}
+
+#[track_caller]
+pub fn eventually(mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "the condition never held");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
