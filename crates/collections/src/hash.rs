@@ -1,9 +1,11 @@
 //! Hashes. A small one keeps the order in which fields came, as in Redis.
 //!
 //! ```text
-//! name length × 2 + whether there is a deadline   value length   [deadline]   name   value
-//!                     varint                         varint        varint
+//! name length × 4 + whether there is a deadline × 2   value length   [deadline]   name   value
+//!                       varint                           varint        varint
 //! ```
+//!
+//! A name of 1 to 8 bytes with a value of 1 to 16 and no deadline has one odd byte for both lengths instead.
 //!
 //! A field lives through the millisecond of its deadline. The key's member deadline is kept no later than any field's.
 
@@ -17,6 +19,8 @@ use crate::varint::{self, Varint};
 use crate::{format, table};
 
 const MOST_PACKED: usize = 512;
+const SHORT: u8 = 1;
+const TIMED: u64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Field<'a> {
@@ -30,10 +34,34 @@ impl<'a> Field<'a> {
     #[inline(always)]
     fn parse(bytes: &'a [u8]) -> (Self, usize) {
         let at = &mut 0;
-        let (first, value_len) = (varint::read(bytes, at), varint::read(bytes, at) as usize);
-        let deadline = (first & 1 == 1).then(|| UnixMillis(varint::read(bytes, at) as i64));
-        let (name, rest) = bytes[*at..].split_at(first as usize >> 1);
+        let (name_len, value_len, deadline) = if bytes[0] & SHORT != 0 {
+            *at = 1;
+            (usize::from(bytes[0] >> 5) + 1, usize::from(bytes[0] >> 1 & 15) + 1, None)
+        } else {
+            let (first, value_len) = (varint::read(bytes, at), varint::read(bytes, at));
+            let deadline = (first & TIMED != 0).then(|| UnixMillis(varint::read(bytes, at) as i64));
+            (first as usize >> 2, value_len as usize, deadline)
+        };
+        let (name, rest) = bytes[*at..].split_at(name_len);
         (Self { name, value: &rest[..value_len], deadline }, *at + name.len() + value_len)
+    }
+
+    /// All of the entry that comes before the name.
+    #[inline(always)]
+    fn header(self) -> SmallVec<[u8; 32]> {
+        let (name_len, value_len) = (self.name.len() as u64, self.value.len() as u64);
+        let mut header = SmallVec::new();
+        let push = |number| header.extend(Varint::new(number).iter().copied());
+        match (name_len, value_len, self.deadline) {
+            (1..=8, 1..=16, None) => {
+                header.push(((name_len - 1) << 5 | (value_len - 1) << 1) as u8 | SHORT);
+            }
+            (_, _, None) => [name_len << 2, value_len].into_iter().for_each(push),
+            (_, _, Some(UnixMillis(time))) => {
+                [name_len << 2 | TIMED, value_len, time.max(0) as u64].into_iter().for_each(push);
+            }
+        }
+        header
     }
 
     #[inline(always)]
@@ -182,10 +210,7 @@ impl<'a> HashMut<'a> {
     /// Sets a field's value and deadline. Returns whether the field is new.
     pub fn insert(&mut self, field: Field) -> Result<bool, OutOfMemory> {
         let Field { name, value, deadline } = field;
-        let first = Varint::new((name.len() as u64) << 1 | u64::from(deadline.is_some()));
-        let value_len = Varint::new(value.len() as u64);
-        let time = deadline.map(|deadline| Varint::new(deadline.0.max(0) as u64));
-        let parts = &[&*first, &value_len, time.as_deref().unwrap_or_default(), name, value];
+        let parts = &[&*field.header(), name, value];
         let (draft, found) = (Draft { name, parts, deadline }, self.find(name));
         let is_new = !matches!(found, Some((_, true)));
         match found {

@@ -78,10 +78,10 @@ fn filled(fields: usize, deadline: Option<UnixMillis>) -> OneKey {
 }
 
 #[test]
-fn a_small_hash_keeps_its_order_in_two_bytes_a_field() {
+fn a_small_hash_keeps_its_order_in_one_byte_a_short_field() {
     let key = filled(10, None);
     assert!(Hash::new(key.body()).iter().map(|field| field.name[7]).eq((0..10).rev()));
-    assert_eq!(key.body().root().len(), 3 + 10 * (2 + 8 + 16));
+    assert_eq!(key.body().root().len(), 3 + 10 * (1 + 8 + 16));
 }
 
 #[test]
