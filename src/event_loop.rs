@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
-use std::sync::{Arc, Weak, mpsc};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ebb_engine::{Connection, Engine, Next, Peer, Readiness, Worker};
@@ -12,6 +12,7 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 use nix::errno::Errno;
 use nix::sys::socket::{MsgFlags, recv};
+use parking_lot::Mutex;
 use slab::Slab;
 use socket2::{SockAddr, Socket};
 
@@ -21,9 +22,12 @@ const GROUP: usize = 8;
 /// Groups that are served before background work gets its turn.
 const ROUND: usize = 8;
 
+/// Not a channel, whose blocks one thread would allocate and another free, unbalancing the count that each keeps.
+type Arrivals = Arc<Mutex<VecDeque<Socket>>>;
+
 /// How other threads reach a worker.
 pub struct Door {
-    sockets: mpsc::Sender<Socket>,
+    arrivals: Arrivals,
     waker: Waker,
 }
 
@@ -33,7 +37,7 @@ impl Door {
     }
 
     pub fn admit(&self, socket: Socket) {
-        self.sockets.send(socket).expect("workers never stop");
+        self.arrivals.lock().push_back(socket);
         self.wake();
     }
 }
@@ -75,19 +79,16 @@ impl<'e> Shift<'e> {
 
 pub struct EventLoop {
     poll: Poll,
-    arrivals: mpsc::Receiver<Socket>,
+    arrivals: Arrivals,
     slots: Slab<Slot>,
     queue: VecDeque<usize>,
 }
 
 impl EventLoop {
     pub fn new() -> io::Result<(Self, Door)> {
-        let (poll, (sockets, arrivals)) = (Poll::new()?, mpsc::channel());
-        let waker = Waker::new(poll.registry(), WAKE)?;
-        Ok((
-            Self { poll, arrivals, slots: Slab::new(), queue: VecDeque::new() },
-            Door { sockets, waker },
-        ))
+        let (poll, arrivals) = (Poll::new()?, Arrivals::default());
+        let door = Door { arrivals: arrivals.clone(), waker: Waker::new(poll.registry(), WAKE)? };
+        Ok((Self { poll, arrivals, slots: Slab::new(), queue: VecDeque::new() }, door))
     }
 
     pub fn run(mut self, engine: &Engine, index: usize) {
@@ -195,7 +196,8 @@ impl EventLoop {
     }
 
     fn take_arrivals(&mut self, worker: &mut Worker) {
-        while let Ok(socket) = self.arrivals.try_recv() {
+        let arrivals = self.arrivals.clone();
+        for socket in std::iter::from_fn(|| arrivals.lock().pop_front()) {
             if let Err(error) = self.add(Arc::new(socket), worker) {
                 tracing::debug!("A new connection was lost: {error}");
             }

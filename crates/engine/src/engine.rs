@@ -69,7 +69,7 @@ impl Engine {
             if workers == 1 { 1 } else { (4 * workers).next_power_of_two().min(MAX_SHARDS) };
         let shards = (0..shards)
             .map(|_| ShardCell::new(Store::new(&pool, hasher.clone(), config.databases)));
-        Self {
+        let engine = Self {
             host,
             shards: shards.collect(),
             hasher,
@@ -89,7 +89,9 @@ impl Engine {
             gate: 0.into(),
             config: Mutex::new(Arc::new(config)),
             config_version: 0.into(),
-        }
+        };
+        engine.memory.overhead.add(engine.host.take_allocated().unwrap_or(0));
+        engine
     }
 
     pub fn config(&self) -> Arc<Config> {
