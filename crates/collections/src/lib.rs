@@ -9,6 +9,7 @@
 pub mod bytes;
 mod format;
 mod hash;
+mod list;
 mod map;
 mod members;
 mod set;
@@ -17,6 +18,7 @@ mod table;
 pub mod varint;
 
 pub use hash::{Field, Hash, HashMut};
+pub use list::{End, List, ListMut};
 pub use members::Members;
 pub use set::{Set, SetMut};
 pub use sorted_set::{Scored, SortedSet, SortedSetMut, Walk};

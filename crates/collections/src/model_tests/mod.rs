@@ -1,6 +1,7 @@
-//! Hashes, sets and sorted sets against plain models.
+//! The collections against plain models.
 
 mod hash;
+mod list;
 mod members;
 mod set;
 mod sorted_set;
