@@ -27,7 +27,7 @@ bitflags::bitflags! {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Author {
     Client,
-    /// A client, in a part of the value that WATCH and client-side caches ignore.
+    /// A client, in a part of the value that WATCH, client-side caches and waiters ignore.
     Bookkeeping,
     Server,
 }
@@ -100,7 +100,17 @@ impl<'a, 'e> Entry<'a, 'e> {
         self.more_events.push(event);
     }
 
-    /// Marks the change as one that WATCH and client-side caches ignore, such as one to a consumer group.
+    /// Counts the value as changed, for a command that Redis announces whatever its effect.
+    pub fn mark_changed(&mut self) {
+        self.value_changed |= self.exists();
+    }
+
+    /// Runs the commands that wait for the key again, which [`Entry::bookkeeping`] alone does not.
+    pub fn wake_waiters(&mut self) {
+        self.env.wake_waiters(&self.shard.observers, self.db, self.key.name);
+    }
+
+    /// Marks the change as one that WATCH, client-side caches and waiters ignore, such as one to a consumer group.
     pub fn bookkeeping(&mut self) -> &mut Self {
         self.author = Author::Bookkeeping;
         self
@@ -305,7 +315,7 @@ impl<'a, 'e> Entry<'a, 'e> {
         match self.author {
             Author::Client => env.signal(&mut self.shard.observers, db, name, env.client),
             Author::Server => env.signal(&mut self.shard.observers, db, name, ClientId::NONE),
-            Author::Bookkeeping => env.wake_waiters(&self.shard.observers, db, name),
+            Author::Bookkeeping => {}
         }
         let class = if did.contains(Did::CARRY) { Events::GENERIC } else { class_of(kind) };
         let event = self.event.or(env.command.event).unwrap_or(&env.command.name);
