@@ -39,7 +39,7 @@ impl KeyUse {
     pub const OVERWRITE: Self = Self::OW.union(Self::UPDATE);
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Begin {
     Index(usize),
     /// After the first `word` at or beyond index `from`.
@@ -47,6 +47,8 @@ pub enum Begin {
         word: &'static str,
         from: usize,
     },
+    /// Where a function says, for a key that only the command's own syntax tells from the values of its options.
+    Parsed(fn(Request) -> Option<usize>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +91,7 @@ impl KeySpec {
         let len = request.len();
         let start = match self.begin {
             Begin::Index(index) => index,
+            Begin::Parsed(find) => find(request).unwrap_or(len),
             Begin::Keyword { word, from } => {
                 let found = request
                     .skip(from)

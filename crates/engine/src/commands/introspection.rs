@@ -60,6 +60,7 @@ fn write_key_spec(reply: &mut Reply, spec: &KeySpec) {
     reply.bulk("flags");
     write_flags(reply, "", spec.usage);
     match spec.begin {
+        Begin::Parsed(_) => write_step(reply, "begin_search", "unknown", None, &[]),
         Begin::Index(index) => {
             write_step(reply, "begin_search", "index", None, &[("index", index as i64)])
         }
