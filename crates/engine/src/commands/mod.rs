@@ -24,6 +24,7 @@ mod memory;
 mod pubsub;
 mod scan;
 mod scripting;
+mod sequence;
 mod server;
 mod set;
 mod sort;

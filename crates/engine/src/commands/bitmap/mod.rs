@@ -1,0 +1,177 @@
+//! Strings as arrays of bits. Bit 0 is the highest of the first byte.
+
+mod field;
+
+use std::ops::Range;
+
+use ebb_resp::number::parse_i64;
+
+use super::prelude::*;
+use super::string::clamp_range;
+use crate::args::int;
+use crate::keyspace::Keyspace;
+
+const UNITS: &[(&str, usize)] = &[("byte", 8), ("bit", 1)];
+
+/// An offset, counted in steps of `step` bits, that lies inside the longest string allowed.
+fn bit_offset(text: &[u8], step: u32, db: &Keyspace) -> Result<usize> {
+    parse_i64(text)
+        .and_then(|steps| usize::try_from(steps.checked_mul(step.into())?).ok())
+        .filter(|offset| offset / 8 < db.config().proto_max_bulk_len)
+        .ok_or_else(|| err!("bit offset is not an integer or out of range"))
+}
+
+/// Bits past the end are clear.
+fn bit_at(bytes: &[u8], offset: usize) -> bool {
+    bytes.get(offset / 8).is_some_and(|byte| byte << (offset % 8) >= 0x80)
+}
+
+fn getbit(cx: &mut Context, args: &mut Args) -> Result {
+    let (key, offset) = (args.key()?, bit_offset(args.bytes()?, 1, cx.db)?);
+    cx.reply.flag(bit_at(cx.db.string(key)?.unwrap_or_default(), offset));
+    Ok(())
+}
+
+fn setbit(cx: &mut Context, args: &mut Args) -> Result {
+    let (key, offset) = (args.key()?, bit_offset(args.bytes()?, 1, cx.db)?);
+    let bit = args.int_or(0..=1, "bit is not an integer or out of range")? == 1;
+    let mut entry = cx.db.write(key);
+    let bytes = entry.string()?.unwrap_or_default();
+    let old = bit_at(bytes, offset);
+    if old != bit || offset / 8 >= bytes.len() {
+        entry.string_mut(offset / 8 + 1)?[offset / 8] ^= u8::from(old != bit) << (7 - offset % 8);
+    }
+    cx.reply.flag(old);
+    Ok(())
+}
+
+/// The bits from `start` to `end` inclusive, which are in units of `unit` bits.
+fn bit_range(start: i64, end: i64, unit: usize, bytes: &[u8]) -> Range<usize> {
+    let units = clamp_range(start, end, bytes.len() * 8 / unit);
+    units.start * unit..units.end * unit
+}
+
+/// The bits before the first whole word of a range, its words, and the bits after them.
+fn split(bytes: &[u8], bits: Range<usize>) -> (Range<usize>, &[[u8; 8]], Range<usize>) {
+    let start = bits.start.next_multiple_of(8).min(bits.end);
+    let words = bytes[start / 8..bits.end / 8].as_chunks().0;
+    (bits.start..start, words, start + words.len() * 64..bits.end)
+}
+
+fn bitcount(cx: &mut Context, args: &mut Args) -> Result {
+    let key = args.key()?;
+    let (start, end, unit) = match args.remaining() {
+        0 => (0, -1, 8),
+        2 => (args.int()?, args.int()?, 8),
+        3 => (args.int()?, args.int()?, args.choice(UNITS)?),
+        _ => return Err(Error::SYNTAX),
+    };
+    let bytes = cx.db.string(key)?.unwrap_or_default();
+    let (before, words, after) = split(bytes, bit_range(start, end, unit, bytes));
+    let ones = words.iter().map(|&word| u64::from_ne_bytes(word).count_ones() as usize);
+    cx.reply
+        .count(ones.sum::<usize>() + before.chain(after).filter(|&at| bit_at(bytes, at)).count());
+    Ok(())
+}
+
+fn find_bit(bytes: &[u8], bits: Range<usize>, bit: bool) -> Option<usize> {
+    let (before, words, after) = split(bytes, bits);
+    let barren = words.iter().take_while(|&&word| word == [if bit { 0 } else { 0xff }; 8]).count();
+    let rest = before.end + barren * 64..after.end;
+    before.chain(rest).find(|&at| bit_at(bytes, at) == bit)
+}
+
+fn bitpos(cx: &mut Context, args: &mut Args) -> Result {
+    let (key, bit) = (args.key()?, args.int()?);
+    if !matches!(bit, 0 | 1) {
+        return Err(err!("The bit argument must be 1 or 0."));
+    } else if args.remaining() > 3 {
+        return Err(Error::SYNTAX);
+    }
+    let (start, end) = (args.optional().map_or(Ok(0), int)?, args.optional());
+    let unit = if args.is_empty() { 8 } else { args.choice(UNITS)? };
+    let end = end.map(int).transpose()?;
+    let Some(bytes) = cx.db.string(key)? else {
+        cx.reply.int(-bit);
+        return Ok(());
+    };
+    // Unlike BITCOUNT, it takes any two places before the start for the first unit, whatever their order.
+    let first = -((bytes.len() * 8 / unit) as i64);
+    let bits = bit_range(start.max(first), end.unwrap_or(-1).max(first), unit, bytes);
+    // With no end given, the string is followed by clear bits.
+    let beyond = (bit == 0 && end.is_none() && !bits.is_empty()).then_some(bits.end);
+    cx.reply.int(find_bit(bytes, bits, bit == 1).or(beyond).map_or(-1, |at| at as i64));
+    Ok(())
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Operator {
+    And,
+    Or,
+    Xor,
+    Not,
+}
+
+impl Operator {
+    /// `source` is no longer than `result`, and is taken to go on with zeros.
+    fn apply(self, result: &mut [u8], source: &[u8]) {
+        let (overlap, rest) = result.split_at_mut(source.len());
+        let pairs = overlap.iter_mut().zip(source);
+        match self {
+            Self::And => {
+                pairs.for_each(|(result, source)| *result &= source);
+                rest.fill(0);
+            }
+            Self::Or => pairs.for_each(|(result, source)| *result |= source),
+            Self::Xor | Self::Not => pairs.for_each(|(result, source)| *result ^= source),
+        }
+    }
+}
+
+fn bitop(cx: &mut Context, args: &mut Args) -> Result {
+    use Operator::{And, Not, Or, Xor};
+    let operator = args.choice(&[("and", And), ("or", Or), ("xor", Xor), ("not", Not)])?;
+    let destination = args.key()?;
+    if operator == Not && args.remaining() != 1 {
+        return Err(err!("BITOP NOT must be called with a single source key."));
+    }
+    let (keys, mut len) = (args.keys(args.remaining())?, 0);
+    for &key in &keys {
+        len = len.max(cx.db.string(key)?.map_or(0, <[u8]>::len));
+    }
+    cx.db.env.check_room(len)?;
+    let mut result = vec![if matches!(operator, And | Not) { 0xff } else { 0 }; len];
+    for key in keys {
+        let found = cx.db.find(key, Look::Peek);
+        operator.apply(&mut result, found.map_or(&[], |found| cx.db.body(&found).root()));
+    }
+    match len {
+        0 => _ = cx.db.write(destination).delete(),
+        _ => cx.db.write(destination).set(&result, None)?,
+    }
+    cx.reply.count(len);
+    Ok(())
+}
+
+pub fn family() -> Family {
+    let read = Flags::READONLY | Flags::FAST;
+    let commands = vec![
+        Command::new("GETBIT key offset", 3, read, getbit).key(KeyUse::READ).doc("Returns a bit of a string."),
+        Command::new("SETBIT key offset value", 4, Flags::GROW | Flags::QUICK, setbit)
+            .key(KeyUse::MODIFY).doc("Sets or clears a bit, and returns what it was."),
+        Command::new("BITCOUNT key [start end [BYTE | BIT]]", -2, Flags::READONLY, bitcount)
+            .key(KeyUse::READ).doc("Counts the bits that are set."),
+        Command::new("BITPOS key bit [start [end [BYTE | BIT]]]", -3, Flags::READONLY, bitpos)
+            .key(KeyUse::READ).doc("Finds the first bit that is set, or clear."),
+        Command::new("BITOP AND | OR | XOR | NOT destination key [key ...]", -4, Flags::GROW, bitop)
+            .keys(KeySpec::at(2, KeyUse::OVERWRITE)).keys(KeySpec::from(3, KeyUse::READ)).event("set")
+            .doc("Combines strings bit by bit, and stores the result."),
+        Command::new(
+            "BITFIELD key [GET type offset | [OVERFLOW WRAP | SAT | FAIL] SET type offset value | INCRBY type offset increment ...]",
+            -2, Flags::GROW, |cx, args| field::run(cx, args, true),
+        ).key(KeyUse::MODIFY).event("setbit").doc("Reads and changes integers of any width in a string."),
+        Command::new("BITFIELD_RO key [GET type offset ...]", -2, read, |cx, args| field::run(cx, args, false))
+            .key(KeyUse::READ).doc("Reads integers of any width in a string."),
+    ];
+    Family { group: "bitmap", categories: Categories::BITMAP, commands }
+}

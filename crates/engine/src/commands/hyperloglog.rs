@@ -1,5 +1,0 @@
-use super::prelude::*;
-
-pub fn family() -> Family {
-    Family { group: "hyperloglog", categories: Categories::HYPERLOGLOG, commands: Vec::new() }
-}

@@ -1,0 +1,145 @@
+//! A HyperLogLog as a string, in Redis's format.
+//!
+//! ```text
+//! HYLL  encoding  unused  cached count, whose top bit marks it stale  registers
+//!  4       1        3                        8
+//! ```
+//!
+//! Dense registers take six bits each, lowest first. A client can SET any bytes, so none are trusted.
+
+use super::sketch::{REGISTERS, Registers};
+use super::sparse::{self, Run, Spot};
+use crate::error::{Error, Result};
+use crate::keyspace::Entry;
+
+const MAGIC: &[u8] = b"HYLL";
+const ENCODING: usize = 4;
+const CACHE: usize = 8;
+const HEADER: usize = 16;
+const STALE: u8 = 0x80;
+
+const DENSE: u8 = 0;
+const SPARSE: u8 = 1;
+const DENSE_LEN: usize = HEADER + REGISTERS * 6 / 8;
+
+/// A counter of nothing: one run of zeros.
+pub const EMPTY: &[u8] = b"HYLL\x01\0\0\0\0\0\0\0\0\0\0\x80\x7f\xff";
+
+const CORRUPT: Error = Error::fixed("INVALIDOBJ Corrupted HLL object detected");
+
+/// A string whose header is sound.
+#[derive(Clone, Copy)]
+pub struct Counter<'a>(&'a [u8]);
+
+impl<'a> Counter<'a> {
+    pub fn new(bytes: &'a [u8]) -> Result<Self> {
+        let is_valid = bytes.len() >= HEADER
+            && bytes.starts_with(MAGIC)
+            && matches!((bytes[ENCODING], bytes.len()), (SPARSE, _) | (DENSE, DENSE_LEN));
+        let invalid = Error::fixed("WRONGTYPE Key is not a valid HyperLogLog string value.");
+        if is_valid { Ok(Self(bytes)) } else { Err(invalid) }
+    }
+
+    /// The counter in a key, or an empty one.
+    pub fn of(entry: &'a Entry) -> Result<Self> {
+        Self::new(entry.string()?.unwrap_or(EMPTY))
+    }
+
+    /// The encoded runs, unless it is dense.
+    pub fn sparse(self) -> Option<&'a [u8]> {
+        (self.0[ENCODING] == SPARSE).then(|| &self.0[HEADER..])
+    }
+
+    pub fn cached(self) -> Option<u64> {
+        let count = u64::from_le_bytes(*self.0[CACHE..].first_chunk()?);
+        (self.0[HEADER - 1] & STALE == 0).then_some(count)
+    }
+
+    /// Raises `registers` to this counter's.
+    pub fn merge_into(self, registers: &mut Registers) -> Result {
+        if let Some(runs) = self.sparse() {
+            return sparse::merge_into(runs, registers).ok_or(CORRUPT);
+        }
+        for (four, &packed) in registers.chunks_exact_mut(4).zip(self.0[HEADER..].as_chunks().0) {
+            four.iter_mut().zip(unpack(packed)).for_each(|(old, new)| *old = new.max(*old));
+        }
+        Ok(())
+    }
+
+    pub fn registers(self) -> Result<Registers> {
+        let mut registers = [0; REGISTERS];
+        self.merge_into(&mut registers)?;
+        Ok(registers)
+    }
+
+    /// This counter's header with other registers. They are sparse if that takes at most `sparse_limit` bytes in all.
+    pub fn with_registers(self, registers: &Registers, sparse_limit: usize) -> Vec<u8> {
+        let mut bytes = self.0[..HEADER].to_vec();
+        if sparse_limit > 0 && registers.iter().all(|&value| value <= sparse::HIGHEST) {
+            sparse::encode(registers.iter().map(|&value| Run { value, len: 1 }), &mut bytes);
+            if bytes.len() <= sparse_limit.max(EMPTY.len()) {
+                bytes[ENCODING] = SPARSE;
+                return bytes;
+            }
+            bytes.truncate(HEADER);
+        }
+        bytes[ENCODING] = DENSE;
+        bytes.extend(registers.as_chunks().0.iter().flat_map(|&four| pack(four)));
+        bytes
+    }
+}
+
+fn unpack([low, middle, high]: [u8; 3]) -> [u8; 4] {
+    let bits = u32::from_le_bytes([low, middle, high, 0]);
+    [0, 6, 12, 18].map(|shift| (bits >> shift) as u8 & 63)
+}
+
+fn pack(four: [u8; 4]) -> [u8; 3] {
+    let bits = four.iter().rev().fold(0, |bits, &value| bits << 6 | u32::from(value));
+    let [low, middle, high, _] = bits.to_le_bytes();
+    [low, middle, high]
+}
+
+pub fn mark_stale(bytes: &mut [u8]) {
+    bytes[HEADER - 1] |= STALE;
+}
+
+pub fn cache(bytes: &mut [u8], count: u64) {
+    bytes[CACHE..HEADER].copy_from_slice(&count.to_le_bytes());
+}
+
+pub fn make_dense(entry: &mut Entry) -> Result {
+    let counter = Counter::of(entry)?;
+    entry.update(&counter.with_registers(&counter.registers()?, 0))
+}
+
+/// Raises a register of the counter in a key that exists. Returns whether it was lower.
+pub fn raise(entry: &mut Entry, (index, value): (usize, u8), sparse_limit: usize) -> Result<bool> {
+    let counter = Counter::of(entry)?;
+    let Some(runs) = counter.sparse() else {
+        let mut four = unpack(counter.0[HEADER..].as_chunks().0[index / 4]);
+        if std::mem::replace(&mut four[index % 4], value) >= value {
+            return Ok(false);
+        }
+        let bytes = entry.string_mut(0)?;
+        bytes[HEADER..].as_chunks_mut().0[index / 4] = pack(four);
+        mark_stale(bytes);
+        return Ok(true);
+    };
+    let spot = Spot::find(runs, index).ok_or(CORRUPT)?;
+    if spot.value() >= value {
+        return Ok(false);
+    }
+    let fits = |(old, new): &(std::ops::Range<usize>, Vec<u8>)| {
+        new.len() <= old.len() || counter.0.len() - old.len() + new.len() <= sparse_limit
+    };
+    let Some((old, new)) = (value <= sparse::HIGHEST).then(|| spot.patch(runs, value)).filter(fits)
+    else {
+        make_dense(entry)?;
+        return raise(entry, (index, value), sparse_limit);
+    };
+    let bytes = entry.splice(HEADER + old.start..HEADER + old.end, new.len())?;
+    bytes[HEADER + old.start..][..new.len()].copy_from_slice(&new);
+    mark_stale(bytes);
+    Ok(true)
+}

@@ -1,0 +1,156 @@
+//! HyperLogLogs: strings that estimate how many distinct elements they have been given.
+
+mod counter;
+mod sketch;
+mod sparse;
+
+use self::counter::Counter;
+use self::sketch::{REGISTERS, Registers};
+use super::prelude::*;
+
+fn pfadd(cx: &mut Context, args: &mut Args) -> Result {
+    let sparse_limit = cx.db.config().hll_sparse_max_bytes;
+    let mut entry = cx.db.write(args.key()?);
+    let mut changed = !entry.exists();
+    if changed {
+        entry.update(counter::EMPTY)?;
+    }
+    Counter::of(&entry)?;
+    for element in args.rest() {
+        changed |= counter::raise(&mut entry, sketch::observe(element), sparse_limit)?;
+    }
+    cx.reply.flag(changed);
+    Ok(())
+}
+
+/// The union of the counters that the remaining arguments name, and whether all of them are sparse.
+fn union(cx: &mut Context, args: &mut Args) -> Result<(Registers, bool)> {
+    let (mut registers, mut all_sparse) = ([0; REGISTERS], true);
+    while !args.is_empty() {
+        if let Some(counter) = cx.db.string(args.key()?)?.map(Counter::new).transpose()? {
+            counter.merge_into(&mut registers)?;
+            all_sparse &= counter.sparse().is_some();
+        }
+    }
+    Ok((registers, all_sparse))
+}
+
+fn pfcount(cx: &mut Context, args: &mut Args) -> Result {
+    if args.remaining() > 1 {
+        let count = sketch::estimate(&union(cx, args)?.0);
+        cx.reply.int(count as i64);
+        return Ok(());
+    }
+    let mut entry = cx.db.write(args.key()?);
+    entry.event("").count_as_read();
+    let counter = Counter::of(&entry)?;
+    let count = match counter.cached() {
+        Some(count) => count,
+        None if !entry.exists() => 0,
+        None => {
+            let count = sketch::estimate(&counter.registers()?);
+            counter::cache(entry.string_mut(0)?, count);
+            count
+        }
+    };
+    cx.reply.int(count as i64);
+    Ok(())
+}
+
+fn pfmerge(cx: &mut Context, args: &mut Args) -> Result {
+    let destination = args.clone().key()?;
+    let (registers, all_sparse) = union(cx, args)?;
+    let sparse_limit = if all_sparse { cx.db.config().hll_sparse_max_bytes.max(1) } else { 0 };
+    let mut entry = cx.db.write(destination);
+    let mut merged = Counter::of(&entry)?.with_registers(&registers, sparse_limit);
+    counter::mark_stale(&mut merged);
+    entry.update(&merged)?;
+    cx.reply.ok();
+    Ok(())
+}
+
+fn describe(runs: &[u8]) -> String {
+    let words = sparse::runs(runs).map(|(run, bytes)| match (run.value, bytes.len()) {
+        (0, 1) => format!("z:{}", run.len),
+        (0, _) => format!("Z:{}", run.len),
+        (value, _) => format!("v:{value},{}", run.len),
+    });
+    words.collect::<Vec<_>>().join(" ")
+}
+
+fn pfdebug(cx: &mut Context, args: &mut Args) -> Result {
+    let subcommand = args.word().ok_or(Error::Arity)?;
+    let mut entry = cx.db.write(args.key()?);
+    if !entry.event("").exists() {
+        return Err(err!("The specified key does not exist"));
+    }
+    let runs = Counter::of(&entry)?.sparse();
+    let is_sparse = runs.is_some();
+    match &*subcommand {
+        b"encoding" => cx.reply.status(if is_sparse { "sparse" } else { "dense" }),
+        b"decode" => {
+            cx.reply.bulk(describe(runs.ok_or_else(|| err!("HLL encoding is not sparse"))?));
+        }
+        b"todense" => {
+            counter::make_dense(&mut entry)?;
+            cx.reply.flag(is_sparse);
+        }
+        b"getreg" => {
+            counter::make_dense(&mut entry)?;
+            cx.reply.array(REGISTERS);
+            Counter::of(&entry)?.registers()?.iter().for_each(|&value| cx.reply.int(value.into()));
+        }
+        _ => return Err(err!("Unknown PFDEBUG subcommand '{}'", excerpt(subcommand.raw))),
+    }
+    Ok(())
+}
+
+/// Checks that both encodings keep the registers, and that estimates lie within six standard errors.
+fn pfselftest(cx: &mut Context, _: &mut Args) -> Result {
+    let (mut registers, empty) = ([0; REGISTERS], Counter::new(counter::EMPTY)?);
+    for count in 1..=100_000u64 {
+        let (index, value) = sketch::observe(&count.to_le_bytes());
+        registers[index] = registers[index].max(value);
+        if count != 10u64.pow(count.ilog10()) {
+            continue;
+        }
+        for sparse_limit in [0, usize::MAX] {
+            let encoded = empty.with_registers(&registers, sparse_limit);
+            if Counter::new(&encoded)?.registers()? != registers
+                || sketch::estimate(&registers).abs_diff(count) > count.div_ceil(20)
+            {
+                return Err(Error::Reply(format!("TESTFAILED at {count} elements").into()));
+            }
+        }
+    }
+    cx.reply.ok();
+    Ok(())
+}
+
+pub fn family() -> Family {
+    let (cache, merge) = (KeyUse::RW | KeyUse::ACCESS, KeyUse::ADD | KeyUse::ACCESS);
+    let commands = vec![
+        Command::new("PFADD key [element ...]", -2, Flags::GROW | Flags::FAST, pfadd)
+            .key(KeyUse::ADD)
+            .doc("Adds elements to a HyperLogLog."),
+        Command::new("PFCOUNT key [key ...]", -2, Flags::READONLY | Flags::MAY_REPLICATE, pfcount)
+            .keys(KeySpec::from(1, cache))
+            .doc("Estimates the number of distinct elements in some HyperLogLogs."),
+        Command::new("PFMERGE destination [source ...]", -2, Flags::GROW, pfmerge)
+            .key(merge)
+            .keys(KeySpec::from(2, KeyUse::READ))
+            .event("pfadd")
+            .doc("Adds some HyperLogLogs to another."),
+        Command::new(
+            "PFDEBUG GETREG | DECODE | ENCODING | TODENSE key",
+            3,
+            Flags::GROW | Flags::ADMIN,
+            pfdebug,
+        )
+        .keys(KeySpec::at(2, cache))
+        .doc("Shows or converts a HyperLogLog's encoding."),
+        Command::new("PFSELFTEST", 1, Flags::ADMIN, pfselftest)
+            .doc("Checks the HyperLogLog encodings and estimator."),
+    ];
+    Family { group: "hyperloglog", categories: Categories::HYPERLOGLOG, commands }
+}

@@ -1,0 +1,66 @@
+//! A HyperLogLog apart from its encoding: which register an element raises, and what the registers say.
+//!
+//! The estimator is the improved one of Otmar Ertl's "New cardinality estimation algorithms for HyperLogLog sketches".
+
+const INDEX_BITS: u32 = 14;
+pub const REGISTERS: usize = 1 << INDEX_BITS;
+/// The bits of a hash that are left to count zeros in.
+const RANK_BITS: usize = 64 - INDEX_BITS as usize;
+const SEED: u64 = 0xadc8_3b19;
+
+/// One byte for each register, each below 64.
+pub type Registers = [u8; REGISTERS];
+
+/// The register that an element falls in, and the least value that it leaves there.
+pub fn observe(element: &[u8]) -> (usize, u8) {
+    let hash = murmur2::murmur64a(element, SEED);
+    let zeros = (hash >> INDEX_BITS | 1 << RANK_BITS).trailing_zeros();
+    (hash as usize % REGISTERS, zeros as u8 + 1)
+}
+
+/// The number of distinct elements.
+pub fn estimate(registers: &Registers) -> u64 {
+    let mut histogram = [0u32; 64];
+    registers.iter().for_each(|&value| histogram[usize::from(value % 64)] += 1);
+    let (m, count) = (REGISTERS as f64, |value: usize| f64::from(histogram[value]));
+    let full = m * tau((m - count(RANK_BITS + 1)) / m);
+    let sum = (1..=RANK_BITS).rev().fold(full, |sum, value| (sum + count(value)) * 0.5);
+    let alpha = 0.5 * std::f64::consts::LOG2_E;
+    (alpha * m * m / (sum + m * sigma(count(0) / m))).round() as i64 as u64
+}
+
+/// Adds terms to `sum` until they no longer change it.
+fn converge(mut sum: f64, mut term: impl FnMut() -> f64) -> f64 {
+    loop {
+        let next = sum + term();
+        if next == sum {
+            return sum;
+        }
+        sum = next;
+    }
+}
+
+/// The correction for the share of registers that are still zero.
+fn sigma(mut x: f64) -> f64 {
+    if x == 1.0 {
+        return f64::INFINITY;
+    }
+    let mut weight = 0.5;
+    converge(x, || {
+        (x, weight) = (x * x, weight * 2.0);
+        x * weight
+    })
+}
+
+/// The correction for the share of registers that are not yet full.
+fn tau(mut x: f64) -> f64 {
+    if x == 0.0 || x == 1.0 {
+        return 0.0;
+    }
+    let mut weight = 1.0;
+    let sum = converge(1.0 - x, || {
+        (x, weight) = (x.sqrt(), weight * 0.5);
+        -(1.0 - x).powi(2) * weight
+    });
+    sum / 3.0
+}
