@@ -29,6 +29,8 @@ enum Author {
     Client,
     /// A client, in a part of the value that WATCH, client-side caches and waiters ignore.
     Bookkeeping,
+    /// A client, in one half of a change to two keys.
+    Uncounted,
     Server,
 }
 
@@ -113,6 +115,12 @@ impl<'a, 'e> Entry<'a, 'e> {
     /// Marks the change as one that WATCH, client-side caches and waiters ignore, such as one to a consumer group.
     pub fn bookkeeping(&mut self) -> &mut Self {
         self.author = Author::Bookkeeping;
+        self
+    }
+
+    /// Leaves the change out of the statistics, where that of another key stands for both.
+    pub fn uncounted(&mut self) -> &mut Self {
+        self.author = Author::Uncounted;
         self
     }
 
@@ -313,7 +321,9 @@ impl<'a, 'e> Entry<'a, 'e> {
         let Self { db, key: Key { name, .. }, was, kind, did, .. } = *self;
         let (exists, env) = (self.place.is_some(), &mut *self.env);
         match self.author {
-            Author::Client => env.signal(&mut self.shard.observers, db, name, env.client),
+            Author::Client | Author::Uncounted => {
+                env.signal(&mut self.shard.observers, db, name, env.client)
+            }
             Author::Server => env.signal(&mut self.shard.observers, db, name, ClientId::NONE),
             Author::Bookkeeping => {}
         }
@@ -367,7 +377,7 @@ impl Drop for Entry<'_, '_> {
         }
         self.env.ledger.grow(self.shard.account());
         if changed {
-            self.env.stats.add(Stat::Changes, 1);
+            self.env.stats.add(Stat::Changes, u64::from(self.author != Author::Uncounted));
             if self.env.is_observed(&self.shard.observers) {
                 self.announce();
             }
