@@ -4,6 +4,7 @@ use ebb_collections::{End, List, ListMut};
 use ebb_resp::Reply;
 use ebb_store::Key;
 
+use super::members::pop_count;
 use super::prelude::*;
 use super::sequence::{ManyPop, index_range};
 use crate::keyspace::{Entry, Keyspace};
@@ -85,11 +86,8 @@ fn pop_first(
 /// LPOP and RPOP.
 fn pop(cx: &mut Context, args: &mut Args, from: End) -> Result {
     let key = args.key()?;
-    let count = match args.remaining() {
-        0 => None,
-        1 => Some(args.int_or(0..=i64::MAX, "value is out of range, must be positive")? as usize),
-        _ => return Err(Error::Arity),
-    };
+    args.at_most(1).map_err(|_| Error::Arity)?;
+    let count = pop_count(args)?;
     let popped = pop_first(cx, &[key], (from, count.unwrap_or(1)), |reply, _, len| {
         if count.is_some() {
             reply.array(len);
@@ -138,7 +136,7 @@ fn lmove(cx: &mut Context, args: &mut Args, ends: Option<(End, End)>, blocks: bo
     match (value.map(<[u8]>::to_vec), timeout) {
         // The push comes first: it may fail, and a list that is rotated must not pass through being empty.
         (Some(value), _) => {
-            push_all(&mut cx.db.write(destination), to, std::iter::once(&value[..]))?;
+            push_all(cx.db.write(destination).uncounted(), to, std::iter::once(&value[..]))?;
             pop_first(cx, &[source], (from, 1), |_, _, _| ())?;
         }
         (None, Some(timeout)) if cx.can_block() => {

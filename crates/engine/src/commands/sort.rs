@@ -158,11 +158,8 @@ fn select(cx: &mut Context, key: Key, options: &mut Options) -> Result<Vec<Vec<u
     }
 }
 
-/// Unlike other numbers, a weight may be empty, start with spaces, or go on after a NUL.
 fn score(text: &[u8]) -> Result<f64> {
-    let text = &text[..memchr::memchr(0, text).unwrap_or(text.len())];
-    let score = if text.is_empty() { Some(0.0) } else { parse_f64(text.trim_ascii_start()) };
-    score.ok_or_else(|| err!("One or more scores can't be converted into double"))
+    parse_f64(text).ok_or_else(|| err!("One or more scores can't be converted into double"))
 }
 
 /// Sorts by weight, then by the elements' own bytes, and applies LIMIT.

@@ -85,9 +85,8 @@ fn bitpos(cx: &mut Context, args: &mut Args) -> Result {
     let (key, bit) = (args.key()?, args.int()?);
     if !matches!(bit, 0 | 1) {
         return Err(err!("The bit argument must be 1 or 0."));
-    } else if args.remaining() > 3 {
-        return Err(Error::SYNTAX);
     }
+    args.at_most(3)?;
     let (start, end) = (args.optional().map_or(Ok(0), int)?, args.optional());
     let unit = if args.is_empty() { 8 } else { args.choice(UNITS)? };
     let end = end.map(int).transpose()?;

@@ -8,6 +8,7 @@ use ebb_resp::number::parse_f64;
 use super::End;
 use crate::args;
 use crate::commands::prelude::*;
+use crate::commands::sequence::index_range;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum By {
@@ -42,11 +43,8 @@ impl<'a> Interval<'a> {
     pub fn ranks(self, set: SortedSet) -> Range<usize> {
         match self {
             Self::Rank(start, stop, from) => {
-                let len = set.len() as i64;
-                let absolute = |rank: i64| if rank < 0 { rank + len } else { rank };
-                let (start, stop) =
-                    (absolute(start).clamp(0, len), absolute(stop).clamp(-1, len - 1));
-                window(0..set.len(), from, start as usize, (stop + 1 - start).max(0) as usize)
+                let ranks = index_range(start, stop, set.len());
+                window(0..set.len(), from, ranks.start, ranks.len())
             }
             Self::Score(min, max) => set.ranks_by_score(min, max),
             Self::Lex(min, max) => set.ranks_by_member(min, max),

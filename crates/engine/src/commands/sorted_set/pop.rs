@@ -8,6 +8,7 @@ use super::interval::window;
 use super::{End, SortedSets};
 use crate::commands::members::{pop_count, write_members};
 use crate::commands::prelude::*;
+use crate::commands::sequence::ManyPop;
 use crate::observers::Wait;
 
 /// Pops from the first of `keys` that exists, if any does. `answer` is given its name and the members.
@@ -67,27 +68,12 @@ pub fn wait(cx: &mut Context, args: &mut Args, from: End) -> Result {
 
 /// ZMPOP and BZMPOP.
 pub fn many(cx: &mut Context, args: &mut Args, blocks: bool) -> Result {
-    // The timeout comes first, but is checked last.
-    let timeout = blocks.then(|| args.timeout_seconds(cx.db));
-    let keys = args.int_or(1..=i64::MAX, "numkeys should be greater than 0")?;
-    let keys = args.keys(keys as usize)?;
-    let from = args.choice(&[("min", End::Lowest), ("max", End::Highest)])?;
-    let count = match args.flag("count") {
-        true => args.int_or(1..=i64::MAX, "count should be greater than 0")? as usize,
-        false => 1,
-    };
-    args.finish()?;
-    let timeout = timeout.transpose()?;
-    let popped = pop_first(cx, &keys, (from, count), |reply, name, members| {
+    let pop = ManyPop::parse(cx, args, &[("min", End::Lowest), ("max", End::Highest)], blocks)?;
+    let popped = pop_first(cx, &pop.keys, (pop.from, pop.count), |reply, name, members| {
         reply.array(2);
         reply.bulk(name);
         reply.array(members.len());
         members.for_each(|scored| write_pair(reply, scored));
     })?;
-    match timeout {
-        _ if popped => {}
-        Some(timeout) => return cx.block(args, Wait::new(&keys, Kind::SortedSet, timeout)),
-        None => cx.reply.null_array(),
-    }
-    Ok(())
+    if popped { Ok(()) } else { pop.miss(cx, args, Kind::SortedSet) }
 }
