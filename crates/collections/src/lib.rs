@@ -14,6 +14,7 @@ mod map;
 mod members;
 mod set;
 mod sorted_set;
+mod stream;
 mod table;
 pub mod varint;
 
@@ -22,6 +23,9 @@ pub use list::{End, List, ListMut};
 pub use members::Members;
 pub use set::{Set, SetMut};
 pub use sorted_set::{Scored, SortedSet, SortedSetMut, Walk};
+pub use stream::{
+    BlockLimits, Consumer, Group, History, Keep, Pending, Stream, StreamEntry, StreamId, StreamMut,
+};
 
 #[cfg(test)]
 mod model_tests;

@@ -5,6 +5,7 @@ mod list;
 mod members;
 mod set;
 mod sorted_set;
+mod stream;
 
 use fastrand::Rng;
 
