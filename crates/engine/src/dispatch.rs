@@ -207,11 +207,11 @@ impl Context<'_, '_> {
         if let Some(command) = command {
             self.db.env.stats.command(command).rejected.add(1);
         }
-        self.write_error(&error.text(command.map_or("", |command| &command.name)));
+        self.write_error(&*error.text(command.map_or("", |command| &command.name)));
     }
 
-    pub fn write_error(&mut self, text: &str) {
-        self.engine().stats.count_error(self.db.env.stats, text);
+    pub fn write_error(&mut self, text: impl AsRef<[u8]>) {
+        self.engine().stats.count_error(self.db.env.stats, &String::from_utf8_lossy(text.as_ref()));
         self.reply.error(text);
     }
 
@@ -265,7 +265,10 @@ impl Context<'_, '_> {
         // An overflow spoils the enclosing reply too, so it is left for the connection to find.
         if error != Error::Written && !self.reply.overflowed() {
             self.reply.truncate(mark);
-            self.write_error(&error.text(&command.name));
+            match error {
+                Error::Quoting(text) => self.write_error(&text),
+                other => self.write_error(&*other.text(&command.name)),
+            }
         }
         false
     }

@@ -4,12 +4,16 @@ use std::borrow::Cow;
 
 use ebb_store::OutOfMemory;
 
+use crate::args::until_nul;
+
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Error {
     /// An error reply, starting with its code.
     Reply(Cow<'static, str>),
+    /// The same, where it holds a client's bytes as they came.
+    Quoting(Box<[u8]>),
     /// The arguments do not add up. The reply names the command.
     Arity,
     /// A time to live that is not positive, or overflows. The reply names the command.
@@ -39,10 +43,16 @@ impl Error {
         Self::Reply(Cow::Borrowed(text))
     }
 
+    /// Joins parts, of which the first starts with the error's code. Each ends at its first NUL.
+    pub fn quoting(parts: &[&[u8]]) -> Self {
+        Self::Quoting(parts.iter().flat_map(|part| until_nul(part)).copied().collect())
+    }
+
     /// The reply's text, where the command is called `name`.
     pub fn text(self, name: &str) -> Cow<'static, str> {
         match self {
             Self::Reply(text) => text,
+            Self::Quoting(text) => String::from_utf8_lossy(&text).into_owned().into(),
             Self::Arity => format!("ERR wrong number of arguments for '{name}' command").into(),
             Self::ExpireTime => format!("ERR invalid expire time in '{name}' command").into(),
             Self::Written | Self::Blocked => unreachable!("these leave nothing to write"),
@@ -66,5 +76,5 @@ pub(crate) use err;
 
 /// A client's bytes, cut short, for an error message.
 pub fn excerpt(bytes: &[u8]) -> Cow<'_, str> {
-    String::from_utf8_lossy(&bytes[..bytes.len().min(128)])
+    String::from_utf8_lossy(until_nul(&bytes[..bytes.len().min(128)]))
 }

@@ -142,7 +142,7 @@ impl<'e> Worker<'e> {
                 {
                     if let Some(error) = input.error {
                         self.context(connection, pump)
-                            .write_error(&format!("ERR Protocol error: {error}"));
+                            .write_error(format!("ERR Protocol error: {error}"));
                         connection.session.is_closing = true;
                     }
                     break;
@@ -209,7 +209,7 @@ impl<'e> Worker<'e> {
             if self.db.config().output_limit(connection.session.is_subscriber()).hard > 0 {
                 self.db.env.close_for_output(&connection.session.client);
             }
-            self.context(connection, pump).write_error(&Error::TOO_LARGE.text(""));
+            self.context(connection, pump).write_error(&*Error::TOO_LARGE.text(""));
             self.reply.set_limit(self.db.env.reply_limit());
         }
         // Confirmations of subscriptions are pushes, which CLIENT REPLY does not silence.

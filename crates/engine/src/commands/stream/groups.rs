@@ -39,8 +39,13 @@ fn open<'a>(entry: &'a mut Entry) -> Result<StreamMut<'a>> {
 /// A group that must exist.
 pub fn find(stream: Stream, key: Key, name: &[u8]) -> Result<Group> {
     stream.group(name).ok_or_else(|| {
-        let (name, key) = (excerpt(name), excerpt(key.name));
-        Error::Reply(format!("NOGROUP No such consumer group '{name}' for key name '{key}'").into())
+        Error::quoting(&[
+            b"NOGROUP No such consumer group '",
+            name,
+            b"' for key name '",
+            key.name,
+            b"'",
+        ])
     })
 }
 

@@ -34,8 +34,8 @@ fn since(then: UnixMillis, now: UnixMillis) -> i64 {
 }
 
 fn no_group(key: Key, group: &[u8], context: &str) -> Error {
-    let (key, group) = (excerpt(key.name), excerpt(group));
-    Error::Reply(format!("NOGROUP No such key '{key}' or consumer group '{group}'{context}").into())
+    let name = b"' or consumer group '";
+    Error::quoting(&[b"NOGROUP No such key '", key.name, name, group, b"'", context.as_bytes()])
 }
 
 /// An array of as many items as there turn out to be.

@@ -6,7 +6,6 @@ use ebb_store::{Key, UnixMillis};
 
 use super::groups::attend;
 use super::{count, edit, id, no_group, read, since, write_array, write_entries};
-use crate::args::until_nul;
 use crate::commands::prelude::*;
 use crate::keyspace::Keyspace;
 
@@ -159,10 +158,11 @@ impl Claim {
                 b"retrycount" if has_value => self.deliveries = int("RETRYCOUNT")?.try_into().ok(),
                 b"lastid" if has_value => last_id = id::exact(args.bytes()?)?,
                 _ => {
-                    return Err(err!(
-                        "Unrecognized XCLAIM option '{}'",
-                        excerpt(until_nul(word.raw))
-                    ));
+                    return Err(Error::quoting(&[
+                        b"ERR Unrecognized XCLAIM option '",
+                        word.raw,
+                        b"'",
+                    ]));
                 }
             }
         }
