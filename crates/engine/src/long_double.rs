@@ -1,7 +1,7 @@
 //! The 80-bit floats in which Redis on x86-64 does INCRBYFLOAT, so that 0.1 + 0.2 prints as 0.3.
 
-use rustc_apfloat::ieee::X87DoubleExtended;
-use rustc_apfloat::{Float, Round, Status};
+use rustc_apfloat::ieee::{Double, X87DoubleExtended};
+use rustc_apfloat::{Float, FloatConvert, Round, Status};
 
 pub type LongDouble = X87DoubleExtended;
 
@@ -32,6 +32,12 @@ pub fn parse(text: &[u8]) -> Option<LongDouble> {
     let parsed = LongDouble::from_str_r(&text, Round::NearestTiesToEven).ok()?;
     let lost = parsed.status.contains(Status::UNDERFLOW) && parsed.value.is_zero();
     (parsed.value.is_finite() && !lost).then_some(parsed.value)
+}
+
+/// The double at or just above a value, so that a tiny positive one is not zero.
+pub fn to_f64(value: LongDouble) -> f64 {
+    let double: Double = value.convert_r(Round::TowardPositive, &mut false).value;
+    f64::from_bits(double.to_bits() as u64)
 }
 
 /// The sum, unless it is infinite or NaN.

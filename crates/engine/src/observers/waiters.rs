@@ -19,6 +19,7 @@ use crate::engine::Gate;
 use crate::error::{Error, Result, err};
 use crate::host::Nanos;
 use crate::keyspace::{Env, Keyspace, Look};
+use crate::long_double;
 use crate::shard::{Busy, ShardSet};
 
 /// What a command waits for.
@@ -61,7 +62,9 @@ pub struct Waiter {
 impl Args<'_> {
     /// A timeout in seconds, with any fraction. Zero is none.
     pub fn timeout_seconds(&mut self, db: &Keyspace) -> Result<Nanos> {
-        let seconds = parse_f64(self.bytes()?)
+        let text = self.bytes()?;
+        let seconds = parse_f64(text)
+            .or_else(|| long_double::parse(text).map(long_double::to_f64))
             .ok_or_else(|| err!("timeout is not a float or out of range"))?;
         if seconds * 1000.0 >= i64::MAX as f64 {
             return Err(err!("timeout is out of range"));
