@@ -147,7 +147,8 @@ pub fn run(cx: &mut Context, args: &mut Args, may_write: bool) -> Result {
     }
     let mut entry = cx.db.write(key);
     if entry.string()?.map_or(0, <[u8]>::len) < len {
-        entry.string_mut(len)?;
+        // Growth is announced only if a write then succeeds.
+        entry.event("").string_mut(len)?;
     }
     for (field, change) in steps {
         let old = field.get(entry.string()?.unwrap_or_default());
@@ -155,6 +156,9 @@ pub fn run(cx: &mut Context, args: &mut Args, may_write: bool) -> Result {
             cx.reply.null();
             continue;
         };
+        if change.is_some() {
+            entry.event("setbit");
+        }
         if new != old {
             field.set(entry.string_mut(len)?, new);
         }

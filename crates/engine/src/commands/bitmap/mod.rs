@@ -168,7 +168,7 @@ pub fn family() -> Family {
         Command::new(
             "BITFIELD key [GET type offset | [OVERFLOW WRAP | SAT | FAIL] SET type offset value | INCRBY type offset increment ...]",
             -2, Flags::GROW, |cx, args| field::run(cx, args, true),
-        ).key(KeyUse::MODIFY).event("setbit").doc("Reads and changes integers of any width in a string."),
+        ).key(KeyUse::MODIFY).doc("Reads and changes integers of any width in a string."),
         Command::new("BITFIELD_RO key [GET type offset ...]", -2, read, |cx, args| field::run(cx, args, false))
             .key(KeyUse::READ).doc("Reads integers of any width in a string."),
     ];
