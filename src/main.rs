@@ -3,7 +3,8 @@
 //! ```text
 //! main thread   waits for a signal or SHUTDOWN
 //! acceptor      accepts connections, and deals them to the workers in turn
-//! workers       each polls its own connections, runs their commands, and does background work between
+//! pager         moves full stretches of the heap to huge pages
+//! workers        each polls its own connections, runs their commands, and does background work between
 //! ```
 
 mod cli;
@@ -16,6 +17,7 @@ mod settings;
 
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Context, Result};
@@ -82,6 +84,8 @@ fn run(cli: &cli::Cli) -> Result<()> {
             (engine.clone(), thread::Builder::new().name(format!("worker-{index}")));
         thread.stack_size(WORKER_STACK).spawn(move || event_loop.run(&engine, index))?;
     }
+    let (pages, pager) = (engine.pages(), thread::Builder::new().name("pager".into()));
+    pager.stack_size(256 << 10).spawn(move || use_huge_pages(&pages))?;
     let acceptor = thread::Builder::new().name("acceptor".into()).stack_size(256 << 10);
     acceptor.spawn(move || system.listeners.accept_for_ever(poll, &system.doors, &engine))?;
 
@@ -95,6 +99,18 @@ fn run(cli: &cli::Cli) -> Result<()> {
     }
     tracing::info!("Ebb has stopped");
     Ok(())
+}
+
+/// The kernel may take milliseconds to find a huge page, so this has a thread of its own, and rests between.
+fn use_huge_pages(pages: &ebb_store::PagePool) {
+    loop {
+        let start = Instant::now();
+        thread::sleep(if pages.use_huge_page() {
+            start.elapsed() * 8
+        } else {
+            Duration::from_millis(500)
+        });
+    }
 }
 
 /// Goes on in the background. It must come before any thread is started.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
-use ebb_store::{KeyHash, KeyHasher, PagePool, Store};
+use ebb_store::{BucketHint, DbId, KeyHash, KeyHasher, PagePool, Store};
 use parking_lot::{Mutex, RwLock};
 
 use crate::client::{Pause, Registry};
@@ -94,6 +94,11 @@ impl Engine {
         engine
     }
 
+    /// The pages that hold the data.
+    pub fn pages(&self) -> PagePool {
+        self.memory.pool.clone()
+    }
+
     pub fn config(&self) -> Arc<Config> {
         self.config.lock().clone()
     }
@@ -153,6 +158,11 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn beacon(&self, shard: ShardId) -> &Beacon {
         &self.shards[shard.0].beacon
+    }
+
+    #[inline(always)]
+    pub(crate) fn hint(&self, db: DbId, hash: KeyHash) -> Option<BucketHint<'_>> {
+        self.beacon(self.shard_of(hash)).hints.bucket(db, hash)
     }
 
     pub(crate) fn beacons(&self) -> impl Iterator<Item = (ShardId, &Beacon)> + Clone {

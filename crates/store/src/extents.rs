@@ -12,6 +12,10 @@ impl Extent {
     fn end(self) -> usize {
         self.start + self.len
     }
+
+    pub fn contains(self, address: usize) -> bool {
+        (self.start..self.end()).contains(&address)
+    }
 }
 
 #[derive(Default)]
@@ -28,6 +32,15 @@ impl Extents {
 
     pub fn longest(&self) -> usize {
         self.by_len.last().map_or(0, |&(len, _)| len)
+    }
+
+    /// The parts of the set that lie in `window`.
+    pub fn within(&self, window: Extent) -> impl Iterator<Item = Extent> {
+        let downwards = self.by_start.range(..window.end()).rev();
+        downwards.map_while(move |(&start, &len)| {
+            let (start, end) = (start.max(window.start), (start + len).min(window.end()));
+            (start < end).then(|| Extent { start, len: end - start })
+        })
     }
 
     pub fn insert(&mut self, mut extent: Extent) {

@@ -19,7 +19,7 @@ pub struct Hints {
     order: Box<[AtomicU32]>,
 }
 
-/// A bucket on its way into the cache.
+/// Where a key probably is.
 #[derive(Clone, Copy)]
 pub struct BucketHint<'a> {
     bucket: StaleBucket<'a>,
@@ -41,30 +41,37 @@ impl Hints {
         b.store(a.swap(b.load(Relaxed), Relaxed), Relaxed);
     }
 
-    /// The first step: fetches a key's home bucket.
+    /// A key's home bucket.
     #[inline(always)]
     pub fn bucket(&self, db: DbId, hash: KeyHash) -> Option<BucketHint<'_>> {
         let bucket = self.directories[self.order[db.index()].load(Relaxed) as usize]
             .home(hash.position())?;
-        prefetch(bucket.address());
         Some(BucketHint { bucket, slots: &self.slots, tag: hash.tag() })
     }
 }
 
 impl BucketHint<'_> {
+    /// The first step: fetches the bucket, and the next, to which its keys overflow.
+    #[inline(always)]
+    pub fn fetch(self) {
+        prefetch(self.bucket.address());
+        prefetch(self.bucket.address() + 64);
+    }
+
     /// The second step, once the bucket has had time to arrive: fetches the record, or what an insertion needs.
     #[inline(always)]
     pub fn record(mut self) {
-        let head = BucketHead(self.bucket.head());
-        match head.matching(self.tag).next() {
-            Some(slot) => self.slots.prefetch(self.bucket.handle(slot), 3),
-            None => {
-                prefetch(self.bucket.bound_address());
-                if head.overflowed() {
-                    self.bucket.index = next_bucket(self.bucket.index);
-                    prefetch(self.bucket.address());
-                }
+        let (home, mut head) = (self.bucket, BucketHead(self.bucket.head()));
+        // A stale bucket may seem to overflow for ever, and few real chains are longer.
+        for _ in 0..4 {
+            if let Some(slot) = head.matching(self.tag).next() {
+                return self.slots.prefetch_whole(self.bucket.handle(slot));
+            } else if !head.overflowed() {
+                break;
             }
+            self.bucket.index = next_bucket(self.bucket.index);
+            head = BucketHead(self.bucket.head());
         }
+        prefetch(home.bound_address());
     }
 }

@@ -18,7 +18,7 @@ const LIST: usize = 1;
 const INDEX: usize = 5;
 const LEN: usize = 9;
 const VACANT: Handle = Handle(u32::MAX);
-const OWN_HEAP_FROM: usize = 4 << 20;
+const OWN_HEAP_FROM: usize = 2 << 20;
 
 #[inline(always)]
 fn field(node: &[u8], at: usize) -> u32 {
@@ -45,16 +45,16 @@ pub struct Nodes {
 }
 
 impl Nodes {
-    /// The bytes of all slots.
+    /// The bytes of all slots. A heap of its own counts whole, since nothing else can use its holes.
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes + self.own.as_ref().map_or(0, |heap| heap.slack())
     }
 
     /// The bytes that are outside the shard's heap.
     #[inline]
     pub fn own_bytes(&self) -> usize {
-        self.own.as_ref().map_or(0, |heap| heap.used())
+        self.own.as_ref().map_or(0, |heap| heap.used() + heap.slack())
     }
 
     pub fn is_empty(&self) -> bool {

@@ -51,6 +51,11 @@ impl PagePool {
         self.0.release(most)
     }
 
+    /// Does a step of moving full stretches to huge pages, which may take milliseconds. Returns whether there was one.
+    pub fn use_huge_page(&self) -> bool {
+        self.0.use_huge_page()
+    }
+
     /// Whether the system has refused memory, and the pool is living on its ballast.
     #[inline]
     pub fn is_exhausted(&self) -> bool {

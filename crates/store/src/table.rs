@@ -337,11 +337,15 @@ impl Table {
             |bucket: &Bucket| if timed { bucket.head.timed() } else { bucket.head.occupied() };
         let Cursor { segment: id, bucket: index } = *cursor;
         let buckets = &self.directory.segment(id).buckets;
-        // The walk is regular, so the next visit's misses can be taken now.
-        if let Some(next) = buckets.get(index + 1) {
-            prefetch(std::ptr::from_ref(next).addr() + 2 * size_of::<Bucket>());
-            prefetch_records(next, slots(next), heap);
-        }
+        // The walk is regular, so the misses of later visits can be taken now.
+        let ahead = |steps: usize| match index + steps {
+            later @ ..BUCKETS => &buckets[later],
+            later => {
+                &self.directory.segment((id + 1) % self.directory.len()).buckets[later - BUCKETS]
+            }
+        };
+        prefetch(std::ptr::from_ref(ahead(8)).addr());
+        prefetch_records(ahead(3), slots(ahead(3)), heap);
         slots(&buckets[index])
             .for_each(|slot| visit(Slot::new(id, index, slot), buckets[index].handles[slot]));
         cursor.bucket = next_bucket(index);

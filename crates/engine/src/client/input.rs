@@ -17,7 +17,7 @@ const WINDOW: usize = 32;
 #[derive(Clone, Copy)]
 pub struct Parsed {
     pub command: Result<&'static Command, Unresolved>,
-    /// Of argument 1, if it is a key.
+    /// Of the command's likely key.
     pub hash: Option<KeyHash>,
     spans: (u32, u32),
     end: u32,
@@ -175,10 +175,10 @@ impl Input {
             return;
         }
         let command = TABLE.resolve(request);
-        let key = request.get(1).filter(|_| command.is_ok_and(|command| command.first_is_key));
+        let key = command.ok().and_then(|command| request.get(command.likely_key?));
         let hash = key.map(|name| engine.hasher.key(name).hash);
-        if let Some(hash) = hash {
-            engine.beacon(engine.shard_of(hash)).hints.bucket(db, hash);
+        if let Some(hint) = hash.and_then(|hash| engine.hint(db, hash)) {
+            hint.fetch();
         }
         self.window.push(Parsed {
             command,
@@ -192,9 +192,7 @@ impl Input {
     #[inline]
     pub fn warm(&self, engine: &Engine, db: DbId) {
         let hashes = self.window[self.next..].iter().filter_map(|parsed| parsed.hash);
-        hashes
-            .filter_map(|hash| engine.beacon(engine.shard_of(hash)).hints.bucket(db, hash))
-            .for_each(|hint| hint.record());
+        hashes.filter_map(|hash| engine.hint(db, hash)).for_each(|hint| hint.record());
     }
 
     #[inline(always)]

@@ -112,6 +112,8 @@ pub struct Command {
     /// Whether argument 1 is a key, and whether it is the only one.
     pub first_is_key: bool,
     pub has_one_key: bool,
+    /// The argument that is worth prefetching.
+    pub likely_key: Option<usize>,
 }
 
 impl Command {
@@ -151,6 +153,7 @@ impl Command {
             subcommands,
             first_is_key,
             has_one_key,
+            likely_key: None,
         }
     }
 

@@ -204,6 +204,9 @@ fn derive(command: &mut Command) {
     if let Some(first) = command.keys.first().filter(|first| first.usage != super::KeyUse::NOT_KEY)
     {
         command.first_is_key = matches!(first.begin, Begin::Index(1)) && is_fixed(first);
+        if let Begin::Index(index) = first.begin {
+            command.likely_key = Some(index + usize::from(!is_fixed(first)));
+        }
         command.has_one_key = command.first_is_key
             && command.keys.len() == 1
             && matches!(first.find, Find::Range { last: 0, .. });

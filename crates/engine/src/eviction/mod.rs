@@ -44,8 +44,8 @@ impl Keyspace<'_> {
                 // Another worker may have emptied this shard since its beacon was read.
                 return Ok(self.best_shard()?.is_some());
             };
+            shard.evictor.evicted(shard.store.footprint(&victim.place));
             env.remove(shard, &victim.place, Removal::Evicted);
-            shard.evictor.evicted();
             if env.ledger.grown() <= goal {
                 break;
             }

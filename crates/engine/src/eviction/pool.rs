@@ -3,12 +3,14 @@
 //! Samples are whole buckets, taken in turn round the table. That costs the fewest cache misses, and looks at every
 //! key equally often, which random picks do not.
 
-use ebb_store::{Cursor, DbId, Place, Store};
+use ebb_store::{Cursor, DbId, Place, Store, Tally};
 
 use crate::config::{Order, Policy};
 use crate::keyspace::Env;
 
 const POOL: usize = 16;
+/// The most times the usual number of samples that one large victim pays for.
+const MAX_WEIGHT: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub struct Candidate {
@@ -24,6 +26,10 @@ pub struct Evictor {
     pool: Vec<Candidate>,
     /// By database.
     cursors: Vec<Cursor>,
+    /// Keys that were sampled beyond those asked for, since buckets come whole.
+    surplus: usize,
+    /// The size of the last victim.
+    freed: usize,
     earliest: Vec<Place>,
     /// The last sweep of stamps that was started, and the databases and position that it has yet to do.
     sweep: (u64, Vec<DbId>, u32),
@@ -56,8 +62,9 @@ impl Evictor {
         }
     }
 
-    /// Forgets the last victim, which has been removed.
-    pub fn evicted(&mut self) {
+    /// Forgets the last victim, which is being removed.
+    pub fn evicted(&mut self, bytes: usize) {
+        self.freed = bytes;
         self.pool.pop();
     }
 
@@ -81,10 +88,12 @@ impl Evictor {
             Order::Random => 1,
             // A full pool's worth of choices at the start, so that the first victims are as good as later ones.
             _ if self.pool.is_empty() => samples * POOL,
-            _ => samples,
+            _ => samples * weight(store.tally(db), volatile, std::mem::take(&mut self.freed)),
         };
-        let pool = &mut self.pool;
-        store.sample(db, &mut self.cursors[db.index()], volatile, count, |place| {
+        let missing = count.saturating_sub(if self.pool.is_empty() { 0 } else { self.surplus });
+        let (pool, mut seen) = (&mut self.pool, self.surplus);
+        store.sample(db, &mut self.cursors[db.index()], volatile, missing, |place| {
+            seen += 1;
             let rank = match order {
                 Order::Random => env.rng.i64(..),
                 Order::Ttl => place.deadline().map_or(i64::MAX, |deadline| deadline.0),
@@ -94,6 +103,7 @@ impl Evictor {
                 offer(pool, Candidate { rank, place });
             }
         });
+        self.surplus = seen.saturating_sub(count).min(POOL);
     }
 
     pub fn needs_sweep(&self, sweep: u64) -> bool {
@@ -114,6 +124,16 @@ impl Evictor {
         outdated.into_iter().for_each(|(mut place, stamp)| store.set_stamp(&mut place, stamp));
         *position = next.unwrap_or_else(|| databases.pop().map_or(0, |_| 0));
     }
+}
+
+/// How many average keys a victim was worth. Sampling keeps pace with the bytes evicted, not the keys, so that a few
+/// large old keys are found among many small young ones.
+#[inline]
+fn weight(tally: &Tally, volatile: bool, freed: usize) -> usize {
+    let (keys, bytes) =
+        if volatile { (tally.volatile, tally.volatile_bytes) } else { (tally.keys, tally.bytes) };
+    let scaled = freed.saturating_mul(keys);
+    if scaled < 2 * bytes { 1 } else { (scaled / bytes).min(MAX_WEIGHT) }
 }
 
 fn offer(pool: &mut Vec<Candidate>, candidate: Candidate) {

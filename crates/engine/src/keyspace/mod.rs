@@ -85,10 +85,8 @@ impl<'e> Keyspace<'e> {
     /// Starts fetching keys that are about to be looked up, so that their cache misses overlap.
     pub fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a Key<'a>> + Clone) {
         let engine = self.env.engine;
-        let bucket = |key: &Key| {
-            engine.beacon(engine.shard_of(key.hash)).hints.bucket(self.env.db, key.hash)
-        };
-        keys.clone().for_each(|key| _ = bucket(key));
+        let bucket = |key: &Key| engine.hint(self.env.db, key.hash);
+        keys.clone().filter_map(bucket).for_each(|hint| hint.fetch());
         keys.filter_map(bucket).for_each(|hint| hint.record());
     }
 

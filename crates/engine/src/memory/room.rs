@@ -132,10 +132,10 @@ impl Keyspace<'_> {
             // Nothing may go, and a write is about to be held or refused for that reason anyway.
             return Ok(true);
         }
-        let fits = (self.env.headroom() >= need as isize || self.free_up(near, need)?)
+        let mut fits = (self.env.headroom() >= need as isize || self.free_up(near, need)?)
             && !self.env.engine.memory.pool.is_exhausted();
         if self.env.ledger.unchecked + need >= BATCH {
-            self.squeeze(near, need)?;
+            fits &= self.squeeze(near, need)?;
         }
         self.env.settle_data();
         self.env.ledger.is_full = !fits;
@@ -192,7 +192,8 @@ impl Keyspace<'_> {
     }
 
     /// Keeps resident memory to its line. A writer pays for twice what it has added, so none is stalled for long.
-    fn squeeze(&mut self, near: Option<ShardId>, need: usize) -> Result<(), Busy> {
+    /// Returns whether writes may go on.
+    fn squeeze(&mut self, near: Option<ShardId>, need: usize) -> Result<bool, Busy> {
         let (engine, memory) = (self.env.engine, &self.env.engine.memory);
         let owed = 2 * (std::mem::take(&mut self.env.ledger.unchecked) + need);
         let goal = memory.resident_excess(self.config()).saturating_sub(owed);
@@ -209,15 +210,15 @@ impl Keyspace<'_> {
             }
             // What is left is partly filled pages. Keys pay for those only so far.
             let before = self.env.headroom();
-            if evictions == 0
-                || before as usize > limit(self.config()) / 4
-                || !(self.reclaim_dead()? || self.evict(near, evictions)?)
-            {
+            if evictions == 0 || before > (limit(self.config()) / 4) as isize {
                 break;
+            } else if !(self.reclaim_dead()? || self.evict(near, evictions)?) {
+                self.env.ledger.unchecked = BATCH;
+                return Ok(false);
             }
             evictions = evictions.saturating_sub((self.env.headroom() - before).max(1) as usize);
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Evicts for one slice, after the limit was lowered.

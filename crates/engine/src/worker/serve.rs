@@ -166,7 +166,11 @@ impl<'e> Worker<'e> {
                     if is_tentative {
                         cx.reply.set_limit(mark + LARGE);
                     }
-                    let outcome = cx.dispatch(Call { command, request, hash: parsed.hash });
+                    let outcome = cx.dispatch(Call {
+                        command,
+                        request,
+                        hash: parsed.hash.filter(|_| command.first_is_key),
+                    });
                     connection.last_command = Some(command);
                     if is_tentative {
                         self.reply.set_limit(limit);

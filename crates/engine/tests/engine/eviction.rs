@@ -133,6 +133,17 @@ fn a_key_idle_for_200_days_or_a_billion_ticks_is_still_the_oldest() {
 }
 
 #[test]
+fn lru_finds_a_few_large_cold_keys_among_many_small_hot_ones() {
+    let mut db = cache("allkeys-lru", 1);
+    db.run("DEBUG POPULATE 10000 hot").is("OK");
+    for round in 0..30 {
+        db.run_all((0..10_000).map(|key| format!("GET hot:{key}")));
+        db.run_all((0..50).map(|key| format!("SET cold:{round}:{key} {key:010000}")));
+    }
+    assert!(present(&mut db, "hot") >= 9900);
+}
+
+#[test]
 fn lrm_ignores_reads_and_lru_does_not() {
     for (policy, idle) in [("allkeys-lrm", 10), ("allkeys-lru", 0), ("noeviction", 0)] {
         let mut db = cache(policy, 2);

@@ -3,12 +3,13 @@
 //! Every page of every region is in exactly one place: the dirty set, the clean set, or one [`Pages`] value. Regions
 //! stay mapped until the [`AddressSpace`] goes, and each `Pages` keeps its address space alive.
 
+use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 use crate::extents::{Extent, Extents};
@@ -17,6 +18,7 @@ use crate::pool::OutOfMemory;
 /// The unit of allocation. The system's page may be larger, which matters only when giving memory back.
 pub const PAGE: usize = 4096;
 const REGION: usize = 8 << 20;
+const HUGE_PAGE: usize = 2 << 20;
 /// Mapped and never touched. Unmapping it when the system refuses memory leaves room to refuse writes in good order.
 const BALLAST: usize = 16 << 20;
 
@@ -49,6 +51,36 @@ fn pointer(address: usize) -> *mut c_void {
     ptr::with_exposed_provenance_mut(address)
 }
 
+/// Gives pages back to the system.
+///
+/// # Safety
+///
+/// They are mapped, and nothing needs their contents.
+unsafe fn discard(Extent { start, len }: Extent) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the caller's promise.
+    let _ = unsafe { mm::madvise(pointer(start), len, mm::Advice::LinuxDontNeed) };
+    // Elsewhere that advice leaves pages resident, and mapping over them does not.
+    #[cfg(not(target_os = "linux"))]
+    // SAFETY: the caller's promise.
+    let _ = unsafe {
+        mm::mmap_anonymous(pointer(start), len, READ_WRITE, MapFlags::PRIVATE | MapFlags::FIXED)
+    };
+}
+
+/// Asks Linux 6.1 or later to replace small pages with one huge page, and to leave the range alone afterwards.
+#[cfg(target_os = "linux")]
+fn collapse(Extent { start, len }: Extent) {
+    const MADV_COLLAPSE: i32 = 25;
+    for advice in [libc::MADV_HUGEPAGE, MADV_COLLAPSE, libc::MADV_NOHUGEPAGE] {
+        // SAFETY: none of the three changes any contents.
+        unsafe { libc::madvise(pointer(start), len, advice) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn collapse(_: Extent) {}
+
 #[derive(Default)]
 struct State {
     regions: Vec<Mapping>,
@@ -61,6 +93,8 @@ struct State {
     clean: Extents,
     /// The least that `dirty` has held since it was last asked.
     dirty_low_water: usize,
+    /// The huge pages' worth of addresses that have had pages taken from `clean`, and so may now have none there.
+    filling: BTreeSet<usize>,
 }
 
 #[derive(Default)]
@@ -69,6 +103,8 @@ pub struct AddressSpace {
     resident: AtomicUsize,
     dirty: AtomicUsize,
     exhausted: AtomicBool,
+    /// Held for reading while a run is on its way from `dirty` to `clean`.
+    releasing: RwLock<()>,
 }
 
 /// Exclusive use of a run of pages. Dropping it frees them.
@@ -111,7 +147,10 @@ impl AddressSpace {
             None => {
                 self.have_clean(&mut state, len)?;
                 self.resident.fetch_add(len, Relaxed);
-                state.clean.take(len).expect("a clean run was just ensured")
+                let extent = state.clean.take(len).expect("a clean run was just ensured");
+                let chunks = extent.start / HUGE_PAGE..(extent.start + len).div_ceil(HUGE_PAGE);
+                state.filling.extend(chunks.map(|chunk| chunk * HUGE_PAGE));
+                extent
             }
         };
         self.note_dirty(&mut state);
@@ -165,30 +204,43 @@ impl AddressSpace {
 
     /// Gives one run of at most `most` free bytes back to the system. Returns its length.
     pub fn release(&self, most: usize) -> usize {
+        let _releasing = self.releasing.read();
         let mut state = self.state.lock();
         let Some(extent) = state.dirty.take_aligned(most, rustix::param::page_size()) else {
             return 0;
         };
         self.note_dirty(&mut state);
         drop(state);
-        #[cfg(target_os = "linux")]
         // SAFETY: the run is free, and in no set while the lock is down, so nothing holds its contents.
-        let _ =
-            unsafe { mm::madvise(pointer(extent.start), extent.len, mm::Advice::LinuxDontNeed) };
-        // Elsewhere that advice leaves pages resident, and mapping over them does not.
-        #[cfg(not(target_os = "linux"))]
-        // SAFETY: the run is free, and in no set while the lock is down, so nothing holds its contents.
-        let _ = unsafe {
-            mm::mmap_anonymous(
-                pointer(extent.start),
-                extent.len,
-                READ_WRITE,
-                MapFlags::PRIVATE | MapFlags::FIXED,
-            )
-        };
+        unsafe { discard(extent) };
         self.resident.fetch_sub(extent.len, Relaxed);
         self.state.lock().clean.insert(extent);
         extent.len
+    }
+
+    /// Turns one stretch that is wholly resident into a huge page, which saves most TLB misses and costs no memory.
+    /// Returns whether there was one to look at. It may take milliseconds, and holds no lock meanwhile.
+    pub fn use_huge_page(&self) -> bool {
+        let settled = || (self.releasing.write(), self.state.lock());
+        let mut locks = settled();
+        let state = &mut locks.1;
+        let Some(start) = state.filling.pop_first() else { return false };
+        let chunk = Extent { start, len: HUGE_PAGE };
+        let is_mapped = |address| state.regions.iter().any(|region| region.0.contains(address));
+        if state.clean.within(chunk).next().is_some()
+            || !is_mapped(start)
+            || !is_mapped(start + HUGE_PAGE - 1)
+        {
+            return true;
+        }
+        drop(locks);
+        collapse(chunk);
+        // Pages that were released meanwhile may have been made resident again.
+        for extent in settled().1.clean.within(chunk) {
+            // SAFETY: clean pages are free, and stay so while the lock is held.
+            unsafe { discard(extent) };
+        }
+        true
     }
 
     /// The free resident bytes that nothing has needed since the last call.

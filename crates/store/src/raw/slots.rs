@@ -66,6 +66,16 @@ impl SlotHints {
         let last = shape.slot_size().saturating_sub(1);
         (0..lines).for_each(|line| prefetch(address + last.min(line * 64)));
     }
+
+    /// Prefetches a slot, up to where the processor's own prefetching takes over.
+    #[inline(always)]
+    pub fn prefetch_whole(&self, handle: Handle) {
+        self.prefetch(handle, 3);
+        let size = Shape(self.0.get(handle.span())).slot_size();
+        if size > 128 {
+            self.prefetch(handle, (size / 64 + 2).min(16));
+        }
+    }
 }
 
 /// Owns the spans. Invariant: word `n` is zero, or describes slots that lie inside `pages[n]`.

@@ -60,7 +60,11 @@ impl Store {
                 } else {
                     let (hash, _) =
                         Records { heap: &self.heap, hasher: &self.hasher }.identify(handle);
-                    self.occupied.iter().take(4).for_each(|&db| _ = self.hints.bucket(db, hash));
+                    self.occupied
+                        .iter()
+                        .take(4)
+                        .filter_map(|&db| self.hints.bucket(db, hash))
+                        .for_each(|hint| hint.fetch());
                     hashes.push((hash, handle));
                 }
             }
