@@ -64,9 +64,7 @@ impl Engine {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (hasher, pool) = (KeyHasher::new(rng.u64(..)), PagePool::default());
         pool.restore_ballast();
-        // More shards than workers make it rare that two want the same one.
-        let shards =
-            if workers == 1 { 1 } else { (4 * workers).next_power_of_two().min(MAX_SHARDS) };
+        let shards = shard_count(&config);
         let shards = (0..shards)
             .map(|_| ShardCell::new(Store::new(&pool, hasher.clone(), config.databases)));
         let engine = Self {
@@ -172,5 +170,19 @@ impl Engine {
     /// The worker that does a shard's background work.
     pub(crate) fn keeper(&self, shard: ShardId) -> usize {
         shard.0 % self.inboxes.len()
+    }
+}
+
+/// More shards than workers make it rare that two want the same one. But each has partly filled pages, up to a
+/// megabyte of them, so a small limit allows only a few.
+fn shard_count(config: &Config) -> usize {
+    let affordable = match config.maxmemory {
+        0 => MAX_SHARDS,
+        limit => 1 << (limit / (24 << 20)).clamp(4, MAX_SHARDS).ilog2(),
+    };
+    if config.io_threads == 1 {
+        1
+    } else {
+        (4 * config.io_threads).next_power_of_two().min(affordable)
     }
 }

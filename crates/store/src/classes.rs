@@ -4,6 +4,8 @@ use crate::raw::pages::PAGE;
 use crate::raw::slots::MAX_SLOTS;
 
 const SMALLEST: usize = 16;
+/// About what the heap spends on knowing a span.
+const SPAN_HEADER: usize = 192;
 /// Anything larger gets pages of its own.
 pub const LARGEST: usize = 32 * 1024;
 pub const COUNT: usize = class_of(LARGEST) + 1;
@@ -21,16 +23,18 @@ pub const fn size_of_class(class: usize) -> usize {
     if rank < 32 { rank * 4 } else { (rank % 16 + 16) << (rank / 16 + 1) }
 }
 
-/// The length of the next span for a class that already has `held` bytes of spans.
+/// The length of span that wastes least in a class with `live` bytes in use.
 ///
-/// A class's last span is partly empty, so spans grow with the class. The tail that no slot fits is kept small too.
-pub fn span_len(class: usize, held: usize) -> usize {
+/// Every span wastes its header and the tail that no slot fits, which favours long ones. A class's last span is half
+/// empty, which favours short ones.
+pub fn span_len(class: usize, live: usize) -> usize {
     let size = size_of_class(class);
-    let most = (size * MAX_SLOTS / PAGE).min(31);
-    let least = (held / 16 / PAGE).clamp(size.div_ceil(PAGE), most.min(16));
-    let tolerance = if least < 16 { 32 } else { 256 };
-    let pages = (least..most).find(|pages| pages * PAGE % size * tolerance <= pages * PAGE);
-    pages.unwrap_or(most) * PAGE
+    let pages = size.div_ceil(PAGE)..=(size * MAX_SLOTS / PAGE).min(31);
+    let waste = |len: &usize| {
+        let tail = len % size;
+        (live / (len - tail) + 1) * (tail + SPAN_HEADER) + (len - tail - size) / 2
+    };
+    pages.map(|pages| pages * PAGE).min_by_key(waste).expect("every class fits some span")
 }
 
 #[cfg(test)]
@@ -52,15 +56,15 @@ mod tests {
     }
 
     #[test]
-    fn spans_waste_little() {
+    fn spans_are_short_in_a_small_class_and_tight_in_a_large_one() {
         for class in 0..COUNT {
-            for held in [0, 100_000, 500_000, 1 << 30] {
-                let (len, size) = (span_len(class, held), size_of_class(class));
-                assert!(
-                    (1..=MAX_SLOTS).contains(&(len / size)) && len % size * 32 <= len,
-                    "{size} in {len}"
-                );
-            }
+            let size = size_of_class(class);
+            assert_eq!(span_len(class, 0), size.next_multiple_of(PAGE));
+            let len = span_len(class, 1 << 30);
+            assert!(
+                (1..=MAX_SLOTS).contains(&(len / size)) && len % size * 32 <= len,
+                "{size} in {len}"
+            );
         }
     }
 }

@@ -35,6 +35,12 @@ struct Class {
     search: usize,
 }
 
+impl Class {
+    fn span_len(&self, index: usize) -> usize {
+        classes::span_len(index, self.bytes - self.free_slots * classes::size_of_class(index))
+    }
+}
+
 /// Bytes of an object that outlive a change of its shape.
 pub struct Part {
     pub from: std::ops::Range<usize>,
@@ -161,7 +167,7 @@ impl Heap {
 
     #[cold]
     fn add_span(&mut self, index: usize) -> Result<usize, OutOfMemory> {
-        let len = classes::span_len(index, self.classes[index].bytes);
+        let len = self.classes[index].span_len(index);
         let id = self.new_span(len, index as u8)?;
         self.classes[index].bytes += len;
         self.classes[index].free_slots += usize::from(self.spans[id].slots);
@@ -251,7 +257,8 @@ impl Heap {
         let class = &mut self.classes[index];
         class.free_slots += 1;
         self.used -= classes::size_of_class(index);
-        self.ripe[index / 64] |= u64::from(class.free_slots >= span.slots.into()) << (index % 64);
+        let is_ripe = class.free_slots >= span.slots.into() || span.live <= span.slots / 2;
+        self.ripe[index / 64] |= u64::from(is_ripe) << (index % 64);
         if span.live == 0 {
             self.remove_span(id);
         } else if span.live + 1 == span.slots {
@@ -307,7 +314,7 @@ impl Heap {
         self.ripe.iter().any(|&classes| classes != 0)
     }
 
-    /// Picks a sparse span whose slots fit in the other spans of its class, and lists them.
+    /// Picks a sparse span whose slots would take less room elsewhere in its class, and lists them.
     /// The caller must relocate every one before it uses the heap for anything else.
     pub fn vacate(&mut self) -> Option<Vec<Handle>> {
         loop {
@@ -331,11 +338,18 @@ impl Heap {
     fn sparse_span(&mut self, index: usize) -> Option<usize> {
         let class = &mut self.classes[index];
         class.search = (class.search + CANDIDATES).checked_rem(class.open.len())?;
+        // A class that has shrunk trades its last long span for short ones.
+        let is_outgrown = |span: &Span| {
+            let len = usize::from(span.slots) * classes::size_of_class(index);
+            span.live <= span.slots / 2
+                && len > 2 * class.span_len(index)
+                && self.pool.reserve(len).is_ok()
+        };
         let (before, after) = class.open.split_at(class.search);
         let candidates =
             after.iter().chain(before).map(|&id| (id as usize, &self.spans[id as usize]));
         let movable = candidates
-            .filter(|(_, span)| usize::from(span.slots) <= class.free_slots)
+            .filter(|(_, span)| usize::from(span.slots) <= class.free_slots || is_outgrown(span))
             .take(CANDIDATES);
         movable
             .min_by_key(|(_, span)| u32::from(span.live) * 1024 / u32::from(span.slots))
@@ -344,7 +358,7 @@ impl Heap {
 
     /// Moves one slot of the span being vacated.
     pub fn relocate(&mut self, handle: Handle) -> Handle {
-        let moved = self.allocate(self.get(handle).len()).expect("the class has free slots");
+        let moved = self.allocate(self.get(handle).len()).expect("room was checked");
         let (from, to) = self.pair(handle, moved);
         to.copy_from_slice(from);
         self.free(handle);
@@ -397,6 +411,15 @@ mod tests {
             live.iter().for_each(|object| heap.free(object.0));
             assert_eq!((heap.used(), heap.slack(), pool.resident()), (0, 0, pool.dirty()));
         }
+    }
+
+    #[test]
+    fn a_class_that_shrinks_to_a_few_objects_keeps_a_page() {
+        let mut heap = Heap::new(PagePool::default());
+        let mut live: Vec<_> = (0..50_000).map(|_| (heap.allocate(100).unwrap(), 100, 0)).collect();
+        live.drain(..49_990).for_each(|object| heap.free(object.0));
+        while compact(&mut heap, &mut live) {}
+        assert_eq!(heap.used() + heap.slack(), 4096);
     }
 
     #[test]
