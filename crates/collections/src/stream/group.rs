@@ -176,17 +176,20 @@ impl Group {
         READ.set(group, read.unwrap_or(UNKNOWN));
     }
 
-    /// Moves the group on to the next entry, which has this ID.
-    pub fn advance(self, stream: &mut StreamMut, id: StreamId) {
-        let (view, last) = (stream.view(), self.last_delivered(stream.view()));
-        let read = match self.entries_read(view) {
-            Some(read) if last >= view.first_id() && !view.may_have_gap_from(last) => {
-                Some(read.wrapping_add(1))
-            }
-            read if view.history().added == 0 => read,
-            _ => view.added_up_to(id),
-        };
-        self.set_position(stream, id, read);
+    /// Moves the group on over its next entries, which have these IDs.
+    pub fn advance(self, stream: &mut StreamMut, ids: &[StreamId]) {
+        let (view, first_id) = (stream.view(), stream.view().first_id());
+        let (mut last, mut read) = (self.last_delivered(view), self.entries_read(view));
+        for &id in ids {
+            read = match read {
+                Some(read) if last >= first_id && !view.may_have_gap_from(last) => {
+                    Some(read.wrapping_add(1))
+                }
+                _ => view.added_up_to(id),
+            };
+            last = id;
+        }
+        self.set_position(stream, last, read);
     }
 
     /// How many entries have yet to be delivered, if that can be told without counting them.

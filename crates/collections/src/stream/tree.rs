@@ -73,13 +73,15 @@ impl<'a, R: Record> Node<'a, R> {
     /// The index of the item with this key, or else where it would go.
     fn search(self, body: Body, key: &R::Key) -> Result<usize, usize> {
         let (mut low, mut high) = (0, self.count());
+        // Most keys come in order, so the last item is tried first.
+        let mut middle = high.saturating_sub(1);
         while low < high {
-            let middle = low.midpoint(high);
             match R::compare(&self.bytes[self.offset(middle)..], body, key) {
                 Ordering::Less => low = middle + 1,
                 Ordering::Equal => return Ok(middle),
                 Ordering::Greater => high = middle,
             }
+            middle = low.midpoint(high);
         }
         Err(low)
     }
@@ -198,10 +200,13 @@ impl<R: Record> Tree<R> {
             record.store(body.splice(id, old, R::LEN));
             (replaced, appends)
         } else {
-            let index = node.floor(body.view(), key).unwrap_or(0);
+            let found = node.search(body.view(), key);
+            let index = found.unwrap_or_else(|after| after.saturating_sub(1));
             let (child, is_last) = (node.child(index), is_last && index + 1 == node.count());
             let (replaced, sibling) = Self::put_under(body, child, key, record, is_last);
-            Self::refresh(body, id, index);
+            if matches!(found, Ok(_) | Err(0)) {
+                Self::refresh(body, id, index);
+            }
             if let Some(sibling) = sibling {
                 Self::adopt(body, id, index + 1, sibling);
             }

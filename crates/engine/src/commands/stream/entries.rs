@@ -88,8 +88,9 @@ pub fn xadd(cx: &mut Context, args: &mut Args) -> Result {
     let new_id = args.optional().map(NewId::parse).transpose()?;
     trim.check(false)?;
     let fields = args.rest();
-    let new_id =
-        new_id.filter(|_| fields.len() > 0 && fields.len() % 2 == 0).ok_or(Error::Arity)?;
+    let new_id = new_id
+        .filter(|_| fields.len() > 0 && fields.len().is_multiple_of(2))
+        .ok_or(Error::Arity)?;
     if new_id == NewId::Given(StreamId::ZERO) {
         return Err(err!("The ID specified in XADD must be greater than 0-0"));
     } else if fields.clone().map(<[u8]>::len).sum::<usize>() > LARGEST_ENTRY {

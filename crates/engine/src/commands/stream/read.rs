@@ -173,13 +173,13 @@ impl Delivery<'_, '_> {
         introduce(reply, key);
         write_entries(reply, entries.inspect(|entry| ids.push(entry.id)));
         self.stream.reserve_pending(ids.len())?;
-        for id in ids {
-            group.advance(&mut self.stream, id);
-            if !self.options.no_ack {
+        group.advance(&mut self.stream, &ids);
+        if !self.options.no_ack {
+            for id in ids {
                 let pending = Pending { id, consumer, delivered_at: now, deliveries: 1 };
                 group.set_pending(&mut self.stream, pending);
-                consumer.mark_active(&mut self.stream, now);
             }
+            consumer.mark_active(&mut self.stream, now);
         }
         Ok(true)
     }
