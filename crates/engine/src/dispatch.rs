@@ -191,15 +191,16 @@ impl Context<'_, '_> {
     }
 
     /// Answers a command that does not get to run, which dooms a transaction.
-    fn refuse(&mut self, command: Option<&Command>, error: Error) {
-        let mut text = error.text(command.map_or("", |command| &command.name));
-        if command.is_some_and(|command| command.is(Flags::RUNS_QUEUE)) {
+    fn refuse(&mut self, command: Option<&Command>, mut error: Error) {
+        if let Some(command) = command.filter(|command| command.is(Flags::RUNS_QUEUE)) {
             self.discard();
+            let text = error.text(&command.name);
             let cause = text.strip_prefix("ERR ").unwrap_or(&text);
-            text = format!("EXECABORT Transaction discarded because of: {cause}").into();
+            error =
+                Error::Reply(format!("EXECABORT Transaction discarded because of: {cause}").into());
         }
         self.session.doom_transaction();
-        self.reject(command, Error::Reply(text));
+        self.reject(command, error);
     }
 
     /// Writes and counts the reply of a command that does not get to run.
@@ -207,7 +208,14 @@ impl Context<'_, '_> {
         if let Some(command) = command {
             self.db.env.stats.command(command).rejected.add(1);
         }
-        self.write_error(&*error.text(command.map_or("", |command| &command.name)));
+        self.write_failure(error, command.map_or("", |command| &command.name));
+    }
+
+    fn write_failure(&mut self, error: Error, name: &str) {
+        match error {
+            Error::Quoting(text) => self.write_error(text),
+            other => self.write_error(&*other.text(name)),
+        }
     }
 
     pub fn write_error(&mut self, text: impl AsRef<[u8]>) {
@@ -265,10 +273,7 @@ impl Context<'_, '_> {
         // An overflow spoils the enclosing reply too, so it is left for the connection to find.
         if error != Error::Written && !self.reply.overflowed() {
             self.reply.truncate(mark);
-            match error {
-                Error::Quoting(text) => self.write_error(&text),
-                other => self.write_error(&*other.text(&command.name)),
-            }
+            self.write_failure(error, &command.name);
         }
         false
     }

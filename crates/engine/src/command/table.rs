@@ -36,7 +36,15 @@ impl Unresolved {
         match self {
             Self::Arity(_) => Error::Arity,
             Self::UnknownSubcommand(parent) => {
-                err!("unknown subcommand '{}'. Try {} HELP.", word(1), parent.name.to_uppercase())
+                let (name, advice) = (
+                    request.get(1).unwrap_or_default(),
+                    format!("'. Try {} HELP.", parent.name.to_uppercase()),
+                );
+                Error::quoting(&[
+                    b"ERR unknown subcommand '",
+                    &name[..name.len().min(128)],
+                    advice.as_bytes(),
+                ])
             }
             Self::Unknown if request.len() == 1 => err!("unknown command '{}'", word(0)),
             Self::Unknown => {
