@@ -1,0 +1,20 @@
+//! Single values in Redis's RDB format, as DUMP payloads and snapshots hold them.
+//!
+//! It knows no command, protocol, file or clock. A value is a type byte and then its contents. A snapshot puts the key
+//! between the two, so they are read ([`ValueType`], [`Reader`]) and written ([`Value`]) apart.
+//!
+//! Nothing that is read is trusted. Each element is checked and then added through the collection's own interface, so
+//! a value that loads is one that commands could have built. No declared count is used to reserve memory.
+
+#![forbid(unsafe_code)]
+
+mod error;
+mod format;
+pub mod payload;
+mod read;
+mod write;
+
+pub use error::{Error, Result};
+pub use format::{FUNCTION_OPCODE, ValueType, Version};
+pub use read::{Limits, Reader};
+pub use write::{Value, Writer};
