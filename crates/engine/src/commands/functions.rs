@@ -3,6 +3,7 @@
 use ebb_resp::Reply;
 use ebb_script::{LOAD_TIMEOUT, Library};
 
+use super::dump::{dump_functions, restore_functions};
 use super::prelude::*;
 use super::scripting::{Bridge, key_count, kill, run, runner};
 use crate::glob;
@@ -155,6 +156,15 @@ pub fn family() -> Family {
             .doc("Deletes all libraries."),
         Command::sub("FUNCTION LIST [LIBRARYNAME pattern] [WITHCODE]", -2, locking, list)
             .doc("Describes libraries."),
+        Command::sub("FUNCTION DUMP", 2, locking, dump_functions)
+            .doc("Returns all libraries as one payload."),
+        Command::sub(
+            "FUNCTION RESTORE payload [FLUSH | APPEND | REPLACE]",
+            -3,
+            locking | Flags::GROW,
+            restore_functions,
+        )
+        .doc("Loads all the libraries of a payload, or none."),
         Command::sub("FUNCTION STATS", 2, busy, stats)
             .doc("Describes the running function, and counts the rest."),
         Command::sub("FUNCTION KILL", 2, busy, |cx, _| kill(cx, true))

@@ -9,6 +9,7 @@ mod counter;
 mod deadline;
 mod debug;
 mod diagnostics;
+mod dump;
 mod expire;
 mod functions;
 mod geo;
@@ -57,6 +58,7 @@ pub fn families() -> Vec<Family> {
         lcs::family(),
         bitmap::family(),
         keyspace::family(),
+        dump::family(),
         expire::family(),
         sort::family(),
         hash::family(),

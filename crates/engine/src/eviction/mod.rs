@@ -7,7 +7,7 @@ mod pool;
 mod stamp;
 
 pub use pool::Evictor;
-pub use stamp::{AccessClock, Stamper};
+pub use stamp::{AccessClock, Stamper, Usage};
 
 use crate::config::{Order, Policy};
 use crate::keyspace::{Keyspace, Removal};

@@ -6,7 +6,7 @@
 //! |---|---|---|
 //! | tick | the [`AccessClock`] | LRU and LRM |
 //! | count | an 8-bit LFU counter, and 22 bits of minutes of uptime | LFU |
-//! | second | seconds of uptime | the other policies |
+//! | second | seconds of uptime, from [`FIRST_SECOND`] | the other policies |
 //!
 //! The clock ticks every second, and also each time that a 512th of the keys has been touched, so a cache that turns
 //! over in milliseconds still knows its oldest keys. Before a tick could wrap, a sweep rewrites it as a second, which
@@ -26,6 +26,16 @@ const MINUTES: u32 = (1 << 22) - 1;
 const NEW_COUNT: u8 = 5;
 /// A sweep starts every 2^27 ticks, and rewrites ticks older than that.
 const SWEEP_BITS: u32 = 27;
+/// Seconds count from here, so that a restored key can have been idle for 8 years longer than the server has run. It
+/// is one whole turn of the minutes.
+const FIRST_SECOND: u32 = 60 * (MINUTES + 1);
+
+/// How a key was used before it came to this server.
+#[derive(Clone, Copy)]
+pub enum Usage {
+    IdleSeconds(u64),
+    Frequency(u8),
+}
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -79,7 +89,7 @@ impl AccessClock {
             return;
         }
         timeline.push((self.tick.fetch_add(1, Relaxed) + 1, now));
-        if timeline.len() % 512 == 0 {
+        if timeline.len().is_multiple_of(512) {
             timeline.dedup_by(|later, earlier| later.1 - earlier.1 < (now - later.1) / 256);
         }
     }
@@ -88,7 +98,18 @@ impl AccessClock {
         let timeline = self.timeline.lock();
         timeline[..timeline.partition_point(|&(first, _)| first <= tick)]
             .last()
-            .map_or(0, |&(_, second)| second)
+            .map_or(FIRST_SECOND, |&(_, second)| second)
+    }
+
+    /// A tick of about `idle` seconds before `now`, if the clock ran then and no sweep would have rewritten it.
+    fn tick_before(&self, now: u32, idle: u32) -> Option<u64> {
+        let (timeline, wanted) = (self.timeline.lock(), now - idle);
+        let &(tick, second) = timeline[..timeline.partition_point(|it| it.1 <= wanted)].last()?;
+        (wanted - second <= idle / 256 && !self.is_old(tick)).then_some(tick)
+    }
+
+    fn is_old(&self, tick: u64) -> bool {
+        (self.tick.load(Relaxed) - tick) >> SWEEP_BITS > 0
     }
 }
 
@@ -122,8 +143,9 @@ impl<'e> Stamper<'e> {
 
     #[inline]
     pub fn set_time(&mut self, uptime: Nanos) {
-        if self.second != uptime.secs() as u32 {
-            (self.second, self.touches_left) = (uptime.secs() as u32, 0);
+        let second = FIRST_SECOND + uptime.secs() as u32;
+        if self.second != second {
+            (self.second, self.touches_left) = (second, 0);
             if self.ticks() {
                 self.engine.clock.enter(self.second);
             }
@@ -141,6 +163,23 @@ impl<'e> Stamper<'e> {
             Order::Lru | Order::Lrm => self.tick(None),
             Order::Lfu => Form::Count { count: NEW_COUNT, minute: self.second / 60 }.stamp(),
             _ => Form::Second(self.second).stamp(),
+        }
+    }
+
+    /// The stamp of a key with a past. As in Redis, only the figure that the policy tracks is heeded.
+    pub fn restored(&mut self, usage: Option<Usage>) -> Stamp {
+        match (usage, self.policy.order == Order::Lfu) {
+            (Some(Usage::Frequency(count)), true) => {
+                Form::Count { count, minute: self.second / 60 }.stamp()
+            }
+            (Some(Usage::IdleSeconds(idle @ 1..)), false) => {
+                let idle = idle.min(self.second.into()) as u32;
+                match self.engine.clock.tick_before(self.second, idle).filter(|_| self.ticks()) {
+                    Some(tick) => Form::Tick(tick as u32).stamp(),
+                    None => Form::Second(self.second - idle).stamp(),
+                }
+            }
+            _ => self.fresh(),
         }
     }
 
@@ -247,8 +286,7 @@ impl<'e> Stamper<'e> {
     pub fn swept(&self, stamp: Stamp) -> Option<Stamp> {
         let Form::Tick(tick) = Form::read(stamp) else { return None };
         let (clock, tick) = (&self.engine.clock, self.unwrap(tick));
-        let is_old = (clock.tick.load(Relaxed) - tick) >> SWEEP_BITS > 0;
-        (is_old || !self.ticks()).then(|| Form::Second(clock.second_of(tick)).stamp())
+        (clock.is_old(tick) || !self.ticks()).then(|| Form::Second(clock.second_of(tick)).stamp())
     }
 
     /// Moves the clock on as if many keys had been touched.

@@ -21,6 +21,8 @@ bitflags::bitflags! {
         const CARRY = 1 << 2;
         const EXPIRE = 1 << 3;
         const PERSIST = 1 << 4;
+        /// Gave the key its eviction state, which the write must not disturb.
+        const STAMP = 1 << 5;
     }
 }
 
@@ -35,7 +37,8 @@ enum Author {
 }
 
 /// A collection left with an empty root is deleted. Events are published in Redis's order: `new`, `overwritten`,
-/// `type_changed`, the command's own, any added with [`Entry::also`], `expire` or `persist`, and `del`.
+/// `type_changed`, the command's own, any added with [`Entry::also`], `expire` or `persist`, and `del`. Where a
+/// value is carried, the command's own comes before `overwritten`.
 pub struct Entry<'a, 'e> {
     shard: &'a mut Shard,
     env: &'a mut Env<'e>,
@@ -317,6 +320,12 @@ impl<'a, 'e> Entry<'a, 'e> {
         Ok(())
     }
 
+    /// As [`Entry::put`], and the key keeps the parcel's stamp even if it was there before.
+    pub fn put_untouched(&mut self, parcel: Parcel) -> Result {
+        self.did |= Did::STAMP;
+        self.put(parcel, false)
+    }
+
     fn announce(&mut self) {
         let Self { db, key: Key { name, .. }, was, kind, did, .. } = *self;
         let (exists, env) = (self.place.is_some(), &mut *self.env);
@@ -336,9 +345,12 @@ impl<'a, 'e> Entry<'a, 'e> {
             }
         };
         notify(exists && (was.is_none() || did.contains(Did::CARRY)), Events::NEW, "new");
+        let (has_event, is_early) =
+            (self.value_changed && (exists || !replaced), did.contains(Did::CARRY));
+        notify(has_event && is_early, class, event);
         notify(exists && replaced && was.is_some(), Events::OVERWRITTEN, "overwritten");
         notify(exists && was.is_some_and(|was| was != kind), Events::TYPE_CHANGED, "type_changed");
-        notify(self.value_changed && (exists || !replaced), class, event);
+        notify(has_event && !is_early, class, event);
         self.more_events.iter().for_each(|event| notify(true, class, event));
         notify(exists && did.contains(Did::EXPIRE), Events::GENERIC, "expire");
         notify(did.contains(Did::PERSIST), Events::GENERIC, "persist");
@@ -370,7 +382,11 @@ impl Drop for Entry<'_, '_> {
                 changed =
                     self.was.is_some() || self.value_changed && !self.did.contains(Did::REPLACE);
             }
-            Some(place) if self.was.is_some() && self.author != Author::Server => {
+            Some(place)
+                if self.was.is_some()
+                    && self.author != Author::Server
+                    && !self.did.contains(Did::STAMP) =>
+            {
                 touch(self.shard, self.env, place, changed);
             }
             _ => {}

@@ -5,6 +5,7 @@
 
 mod announce;
 mod databases;
+mod draft;
 mod entry;
 mod env;
 mod members;

@@ -7,6 +7,7 @@ mod bitmap;
 mod buffers;
 mod config;
 mod connection;
+mod dump;
 mod eviction;
 mod expiry;
 mod geo;

@@ -5,6 +5,7 @@ use crate::hash::Key;
 use crate::nodes::Nodes;
 use crate::pool::OutOfMemory;
 use crate::record::{Head, Kind, Stamp};
+use crate::time::UnixMillis;
 
 /// A value with its deadlines and eviction state, outside any store.
 pub struct Parcel {
@@ -14,6 +15,11 @@ pub struct Parcel {
 }
 
 impl Parcel {
+    /// A string that has yet to be given a stamp.
+    pub fn string(root: Vec<u8>, deadline: Option<UnixMillis>) -> Self {
+        Self { head: Head::new(Kind::String, Stamp(0), deadline, 0, root.len()), root, nodes: None }
+    }
+
     pub fn kind(&self) -> Kind {
         self.head.kind
     }

@@ -72,7 +72,7 @@ impl Trim {
     }
 }
 
-fn block_limits(config: &Config) -> BlockLimits {
+pub fn block_limits(config: &Config) -> BlockLimits {
     BlockLimits { entries: config.stream_node_max_entries, bytes: config.stream_node_max_bytes }
 }
 
