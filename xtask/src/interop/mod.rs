@@ -2,6 +2,7 @@
 
 mod differential;
 mod languages;
+mod payloads;
 mod tools;
 
 use std::path::Path;
@@ -15,6 +16,7 @@ use crate::install::EbbOption;
 use crate::process::Process;
 use crate::server::Server;
 use languages::{LANGUAGES, Language};
+use payloads::Peer;
 use tools::TOOLS;
 
 /// One worker takes no locks and several do, so everything is tried with both.
@@ -33,7 +35,7 @@ pub struct Options {
 
 fn names() -> impl Iterator<Item = &'static str> {
     let scenarios = LANGUAGES.iter().flat_map(|language| language.scenarios).copied();
-    ["differential", "command-table", "lint"]
+    ["differential", "command-table", "payloads", "lint"]
         .into_iter()
         .chain(scenarios)
         .chain(TOOLS.map(|it| it.0))
@@ -54,6 +56,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     }
     if options.selects("command-table") {
         tally.suite("command-table", |tally| differential::check_command_table(&ebb, tally));
+    }
+    if options.selects("payloads") {
+        tally.check("payloads, with Redis", || payloads::check(&ebb, Peer::Redis));
+        tally.check("payloads, with Valkey", || payloads::check(&ebb, Peer::Valkey));
     }
     for language in &LANGUAGES {
         tally.suite(language.name, |tally| run_language(language, &ebb, options, tally));
