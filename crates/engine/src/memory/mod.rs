@@ -5,8 +5,8 @@
 //! | part | bound |
 //! |---|---|
 //! | keys, tables, Lua and other allocations | `maxmemory` |
-//! | client buffers | 3% + 5 MB, and any room that keys leave |
-//! | all of those, with the heap's holes and free pages | 104.5% + 7 MB |
+//! | client buffers | 3% + 4 MB, and any room that keys leave |
+//! | all of those, with the heap's holes and free pages | 104.5% + 5 MB |
 //! | code, stacks and the allocator's own waste | the rest |
 
 mod meter;
@@ -121,7 +121,7 @@ impl Memory {
         let cap = match config.maxmemory_clients {
             ClientMemory::Auto if config.maxmemory == 0 => 0,
             ClientMemory::Auto => {
-                5 * MB + config.maxmemory / 33 + config.maxmemory.saturating_sub(self.charged())
+                4 * MB + config.maxmemory / 33 + config.maxmemory.saturating_sub(self.charged())
             }
             ClientMemory::Bytes(bytes) => bytes,
             ClientMemory::Percent(share) => (config.maxmemory as f64 * share / 100.0) as usize,
@@ -135,9 +135,9 @@ impl Memory {
         let ceiling = self.ceiling.load(Relaxed);
         let buffers = self.buffers.get().min(self.buffer_cap(config));
         // Buffers can grow at any moment, so some room for them is always kept.
-        let buffers = buffers.max(3 * MB + ceiling / 64);
+        let buffers = buffers.max(MB + ceiling / 64);
         (self.pool.resident() + self.lua.get() + self.overhead.get() + buffers)
-            .saturating_sub(ceiling + ceiling / 22 + 7 * MB)
+            .saturating_sub(ceiling + ceiling / 22 + 5 * MB)
     }
 
     #[inline]

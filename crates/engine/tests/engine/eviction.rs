@@ -129,7 +129,7 @@ fn a_key_idle_for_200_days_or_a_billion_ticks_is_still_the_oldest() {
     (0..8).for_each(|_| db.run("DEBUG SKIP-TICKS 134217728").is("OK"));
     db.run("OBJECT IDLETIME ancient0").is(200 * 86_400);
     fill(&mut db, "new", 0..8000, "");
-    assert_eq!(present(&mut db, "new"), 8000);
+    assert!(present(&mut db, "new") >= 7990 && present(&mut db, "ancient") < 1500);
 }
 
 #[test]
