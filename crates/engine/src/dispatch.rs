@@ -208,19 +208,14 @@ impl Context<'_, '_> {
         if let Some(command) = command {
             self.db.env.stats.command(command).rejected.add(1);
         }
-        self.write_failure(error, command.map_or("", |command| &command.name));
+        self.write_error(error, command.map_or("", |command| &command.name));
     }
 
-    fn write_failure(&mut self, error: Error, name: &str) {
-        match error {
-            Error::Quoting(text) => self.write_error(text),
-            other => self.write_error(&*other.text(name)),
-        }
-    }
-
-    pub fn write_error(&mut self, text: impl AsRef<[u8]>) {
-        self.engine().stats.count_error(self.db.env.stats, &String::from_utf8_lossy(text.as_ref()));
-        self.reply.error(text);
+    /// Writes and counts an error, of a command called `name`.
+    pub fn write_error(&mut self, error: Error, name: &str) {
+        let text = error.text(name);
+        self.engine().stats.count_error(self.db.env.stats, &text);
+        self.reply.error(text.chars().map(|byte| byte as u8).collect::<Vec<_>>());
     }
 
     /// Runs a command whose shards are held. Returns whether it was timed, which is when it may have been slow.
@@ -273,7 +268,7 @@ impl Context<'_, '_> {
         // An overflow spoils the enclosing reply too, so it is left for the connection to find.
         if error != Error::Written && !self.reply.overflowed() {
             self.reply.truncate(mark);
-            self.write_failure(error, &command.name);
+            self.write_error(error, &command.name);
         }
         false
     }

@@ -10,10 +10,8 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Error {
-    /// An error reply, starting with its code.
+    /// An error reply, starting with its code. Each character stands for one byte, so that it can quote any.
     Reply(Cow<'static, str>),
-    /// The same, where it holds a client's bytes as they came.
-    Quoting(Box<[u8]>),
     /// The arguments do not add up. The reply names the command.
     Arity,
     /// A time to live that is not positive, or overflows. The reply names the command.
@@ -45,14 +43,13 @@ impl Error {
 
     /// Joins parts, of which the first starts with the error's code. Each ends at its first NUL.
     pub fn quoting(parts: &[&[u8]]) -> Self {
-        Self::Quoting(parts.iter().flat_map(|part| until_nul(part)).copied().collect())
+        Self::Reply(parts.iter().map(|part| quoted(part)).collect())
     }
 
     /// The reply's text, where the command is called `name`.
     pub fn text(self, name: &str) -> Cow<'static, str> {
         match self {
             Self::Reply(text) => text,
-            Self::Quoting(text) => String::from_utf8_lossy(&text).into_owned().into(),
             Self::Arity => format!("ERR wrong number of arguments for '{name}' command").into(),
             Self::ExpireTime => format!("ERR invalid expire time in '{name}' command").into(),
             Self::Written | Self::Blocked => unreachable!("these leave nothing to write"),
@@ -74,7 +71,12 @@ macro_rules! err {
 }
 pub(crate) use err;
 
-/// A client's bytes, cut short, for an error message.
-pub fn excerpt(bytes: &[u8]) -> Cow<'_, str> {
-    String::from_utf8_lossy(until_nul(&bytes[..bytes.len().min(128)]))
+/// Bytes from outside, for an error message. As in Redis, they end at the first NUL.
+pub fn quoted(bytes: &[u8]) -> String {
+    until_nul(bytes).iter().copied().map(char::from).collect()
+}
+
+/// The same, cut short.
+pub fn excerpt(bytes: &[u8]) -> String {
+    quoted(&bytes[..bytes.len().min(128)])
 }

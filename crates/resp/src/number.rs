@@ -1,5 +1,8 @@
 //! Numbers in the spellings that Redis accepts and prints.
 
+use rustc_apfloat::ieee::Double;
+use rustc_apfloat::{Float, Round, Status};
+
 /// Parses a canonical decimal integer: no sign but `-`, no leading zero, no space.
 #[inline]
 pub fn parse_i64(text: &[u8]) -> Option<i64> {
@@ -24,11 +27,22 @@ pub fn parse_i64(text: &[u8]) -> Option<i64> {
 
 /// Parses a double. Infinities pass; NaN, and digits that overflow or underflow to zero, do not.
 pub fn parse_f64(text: &[u8]) -> Option<f64> {
-    let value: f64 = fast_float2::parse(text).ok()?;
+    let Ok(value) = fast_float2::parse::<f64, _>(text) else { return parse_hex(text) };
     let mut significand = text.iter().take_while(|byte| !byte.eq_ignore_ascii_case(&b'e'));
     let out_of_range = (value.is_infinite() || value == 0.0)
         && significand.any(|byte| matches!(byte, b'1'..=b'9'));
     (!value.is_nan() && !out_of_range).then_some(value)
+}
+
+/// C's hexadecimal form, such as `0x1.8p3`, in which the exponent is optional.
+#[cold]
+fn parse_hex(text: &[u8]) -> Option<f64> {
+    let text = str::from_utf8(text).ok()?.to_ascii_lowercase();
+    let digits = text.strip_prefix(['+', '-']).unwrap_or(&text).strip_prefix("0x")?;
+    let exponent = if digits.contains('p') { "" } else { "p0" };
+    let parsed = Double::from_str_r(&[&text, exponent].concat(), Round::NearestTiesToEven).ok()?;
+    let is_lost = parsed.status.contains(Status::UNDERFLOW) && parsed.value.is_zero();
+    (parsed.value.is_finite() && !is_lost).then(|| f64::from_bits(parsed.value.to_bits() as u64))
 }
 
 /// The shortest text that reads back as the same double, laid out as Redis does.
@@ -121,6 +135,18 @@ fn shortest_decimal(value: f64) -> (u64, i32) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn hexadecimal_doubles_parse_as_in_c() {
+        assert_eq!(
+            ["0x10", "-0X.8", "0x1.8p1"].map(|text| parse_f64(text.as_bytes())),
+            [16.0, -0.5, 3.0].map(Some)
+        );
+        for text in ["0x", "0x.", "0xp1", "0x1p", "0x1p9999", "0x1p-9999", "0x1g", "0x-1", "0x1..2"]
+        {
+            assert_eq!(parse_f64(text.as_bytes()), None, "{text}");
+        }
+    }
 
     #[test]
     fn integers_must_be_canonical() {

@@ -42,12 +42,6 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn new() -> Box<Self> {
-        let mut input = Box::new(Self::default());
-        input.resize(USUAL);
-        input
-    }
-
     /// Bytes whose commands have not run.
     #[inline]
     pub fn len(&self) -> usize {

@@ -25,6 +25,9 @@ use crate::command::Command;
 use crate::host::{Nanos, Peer};
 use crate::observers::{Tracking, Waiter};
 
+/// Keys, channels or prefixes.
+pub type Names = std::collections::BTreeSet<Box<[u8]>>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ClientId(pub u64);
 

@@ -1,12 +1,11 @@
 //! The state that a connection's commands build up.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ebb_resp::{OwnedRequest, Protocol};
 use ebb_store::DbId;
 
-use super::Client;
+use super::{Client, Names};
 use crate::command::{Command, Flags};
 use crate::dispatch::Call;
 use crate::memory::Meter;
@@ -46,7 +45,7 @@ pub struct Session {
     /// Kept after EXEC if small, so that the next transaction allocates nothing.
     pub transaction: Option<Box<Transaction>>,
     pub watch: Option<Box<Watch>>,
-    pub subscriptions: Option<Box<[BTreeSet<Box<[u8]>>; 3]>>,
+    pub subscriptions: Option<Box<[Names; 3]>>,
     pub waiter: Option<Arc<Waiter>>,
 }
 

@@ -50,6 +50,8 @@ bitflags::bitflags! {
         const MAY_REPLICATE = 1 << 26;
         /// Its arguments may hold a password.
         const SECRET = 1 << 27;
+        /// Publishes `expire` ahead of its own event, as MSETEX alone does in Redis.
+        const EXPIRE_EVENT_FIRST = 1 << 28;
     }
 }
 

@@ -50,7 +50,9 @@ impl Unresolved {
             Self::Unknown => {
                 let mut shown = String::new();
                 for argument in request.skip(1).iter() {
-                    let Some(room @ 1..) = 128usize.checked_sub(shown.len()) else { break };
+                    let Some(room @ 1..) = 128usize.checked_sub(shown.chars().count()) else {
+                        break;
+                    };
                     shown += &format!("'{}' ", excerpt(&argument[..argument.len().min(room)]));
                 }
                 err!("unknown command '{}', with args beginning with: {shown}", word(0))

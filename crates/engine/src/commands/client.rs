@@ -85,7 +85,7 @@ fn describe(cx: &Context, client: &Client, out: &mut String) {
     out.replace_range(out.len() - 1.., "\n");
 }
 
-fn reply_described(cx: &mut Context, clients: &[Arc<Client>]) -> Result {
+fn reply_described(cx: &mut Context, clients: Vec<Arc<Client>>) -> Result {
     let mut text = String::new();
     clients.iter().for_each(|client| describe(cx, client, &mut text));
     cx.reply.verbatim(b"txt", text);
@@ -119,7 +119,7 @@ fn list(cx: &mut Context, args: &mut Args) -> Result {
         }
     }
     args.finish()?;
-    reply_described(cx, &clients)
+    reply_described(cx, clients)
 }
 
 fn kill(cx: &mut Context, args: &mut Args) -> Result {
@@ -281,7 +281,7 @@ pub fn family() -> Family {
     let (admin, locking) = (own | Flags::ADMIN, own | Flags::ADMIN | Flags::ALL_SHARDS);
     let commands = vec![
         Command::sub("CLIENT ID", 2, own, id).doc("Returns this connection's identifier."),
-        Command::sub("CLIENT INFO", 2, own, |cx, _| reply_described(cx, &[cx.session.client.clone()])).doc("Describes this connection."),
+        Command::sub("CLIENT INFO", 2, own, |cx, _| reply_described(cx, vec![cx.session.client.clone()])).doc("Describes this connection."),
         Command::sub("CLIENT LIST [TYPE type | ID id [id ...]]", -2, admin, list).doc("Describes connections."),
         Command::sub("CLIENT KILL addr | [ID id] [TYPE type] [USER user] [ADDR addr] [LADDR addr] [SKIPME yes|no] [MAXAGE seconds]", -3, admin, kill)
             .doc("Closes connections."),

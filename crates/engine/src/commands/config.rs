@@ -30,7 +30,10 @@ fn get(cx: &mut Context, args: &mut Args) -> Result {
 
 fn set(cx: &mut Context, args: &mut Args) -> Result {
     let failed = |name: &str, cause: &str| {
-        err!("CONFIG SET failed (possibly related to argument '{name}') - {cause}")
+        err!(
+            "CONFIG SET failed (possibly related to argument '{name}') - {}",
+            quoted(cause.as_bytes())
+        )
     };
     let may_change_protected =
         cx.db.config().enable_protected_configs.admits(cx.session.client.peer.is_local);
@@ -75,7 +78,10 @@ fn set(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn rewrite(cx: &mut Context, _: &mut Args) -> Result {
-    cx.engine().host.rewrite_config(cx.db.config()).map_err(|cause| err!("{cause}"))?;
+    cx.engine()
+        .host
+        .rewrite_config(cx.db.config())
+        .map_err(|cause| Error::quoting(&[b"ERR ", cause.as_bytes()]))?;
     cx.reply.ok();
     Ok(())
 }

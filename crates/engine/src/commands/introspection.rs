@@ -110,7 +110,7 @@ fn write_info(reply: &mut Reply, command: &Command) {
     TABLE.subcommands(command).for_each(|subcommand| write_info(reply, subcommand));
 }
 
-fn write_docs<'a>(reply: &mut Reply, commands: &[&'a Command]) {
+fn write_docs(reply: &mut Reply, commands: &[&Command]) {
     reply.map(commands.len());
     for command in commands {
         reply.bulk(&command.name);

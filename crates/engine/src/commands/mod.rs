@@ -47,7 +47,7 @@ mod prelude {
     pub use crate::args::Args;
     pub use crate::command::{Categories, Command, Family, Flags, KeySpec, KeyUse};
     pub use crate::context::Context;
-    pub(crate) use crate::error::{Error, Result, err, excerpt};
+    pub(crate) use crate::error::{Error, Result, err, excerpt, quoted};
     pub use crate::keyspace::Look;
 }
 

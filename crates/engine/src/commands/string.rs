@@ -315,7 +315,7 @@ pub fn family() -> Family {
             .keys(pairs(insert)).event("set").doc("Sets several keys, if none exists."),
         Command::new(
             "MSETEX numkeys key value [key value ...] [NX | XX] [EX seconds | PX ms | EXAT time | PXAT time | KEEPTTL]",
-            -4, Flags::GROW, msetex,
+            -4, Flags::GROW | Flags::EXPIRE_EVENT_FIRST, msetex,
         ).keys(counted_pairs).event("set").doc("Sets several keys with one deadline."),
         Command::new("DELEX key [IFEQ value | IFNE value | IFDEQ digest | IFDNE digest]", -2, write, delex)
             .key(KeyUse::REMOVE).doc("Deletes a key, if its string passes a test."),

@@ -6,6 +6,7 @@ use ebb_store::{Body, BodyMut, DbId, Key, Kind, Parcel, Place, UnixMillis};
 
 use super::{Env, touch};
 use crate::client::ClientId;
+use crate::command::Flags;
 use crate::config::Events;
 use crate::error::{Error, Result};
 use crate::shard::Shard;
@@ -339,6 +340,8 @@ impl<'a, 'e> Entry<'a, 'e> {
         let class = if did.contains(Did::CARRY) { Events::GENERIC } else { class_of(kind) };
         let event = self.event.or(env.command.event).unwrap_or(&env.command.name);
         let replaced = did.contains(Did::REPLACE);
+        let (expires, is_first) =
+            (exists && did.contains(Did::EXPIRE), env.command.is(Flags::EXPIRE_EVENT_FIRST));
         let mut notify = |applies: bool, class, event: &str| {
             if applies && !event.is_empty() {
                 env.notify(class, event, db, name);
@@ -350,9 +353,10 @@ impl<'a, 'e> Entry<'a, 'e> {
         notify(has_event && is_early, class, event);
         notify(exists && replaced && was.is_some(), Events::OVERWRITTEN, "overwritten");
         notify(exists && was.is_some_and(|was| was != kind), Events::TYPE_CHANGED, "type_changed");
+        notify(expires && is_first, Events::GENERIC, "expire");
         notify(has_event && !is_early, class, event);
         self.more_events.iter().for_each(|event| notify(true, class, event));
-        notify(exists && did.contains(Did::EXPIRE), Events::GENERIC, "expire");
+        notify(expires && !is_first, Events::GENERIC, "expire");
         notify(did.contains(Did::PERSIST), Events::GENERIC, "persist");
         notify(!exists && !did.contains(Did::CARRY), Events::GENERIC, "del");
     }
@@ -370,7 +374,7 @@ fn class_of(kind: Kind) -> Events {
 }
 
 impl Drop for Entry<'_, '_> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         let mut changed = self.value_changed || !self.did.is_empty();
         match &mut self.place {

@@ -8,7 +8,7 @@ use ebb_resp::Reply;
 use parking_lot::RwLock;
 
 use super::Observers;
-use crate::client::{Client, ClientId, Message};
+use crate::client::{Client, ClientId, Message, Names};
 use crate::command::Flags;
 use crate::context::Context;
 use crate::dispatch::Call;
@@ -28,7 +28,7 @@ pub struct Tracking {
     pub opt_in: bool,
     pub opt_out: bool,
     pub no_loop: bool,
-    pub prefixes: BTreeSet<Box<[u8]>>,
+    pub prefixes: Names,
 }
 
 #[derive(Default)]
@@ -48,7 +48,7 @@ impl Trackers {
 
 /// The keys that changed in this turn, for each client and prefix, so that they travel together.
 #[derive(Default)]
-pub struct Broadcasts(BTreeMap<(ClientId, Box<[u8]>), BTreeSet<Box<[u8]>>>);
+pub struct Broadcasts(BTreeMap<(ClientId, Box<[u8]>), Names>);
 
 impl Engine {
     pub(crate) fn set_tracking(&self, client: &Arc<Client>, tracking: Option<Tracking>) {

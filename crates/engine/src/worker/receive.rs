@@ -38,7 +38,7 @@ impl Worker<'_> {
             return;
         }
         let mut input =
-            connection.input.take().or_else(|| self.spare_inputs.pop()).unwrap_or_else(Input::new);
+            connection.input.take().or_else(|| self.spare_inputs.pop()).unwrap_or_default();
         if input.make_room().is_none_or(|size| self.grow(connection, &mut input, size)) {
             self.read(connection, &mut input, source);
         }

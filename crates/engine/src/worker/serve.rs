@@ -11,7 +11,7 @@ use crate::client::{Input, Output, ReplyMode};
 use crate::command::Flags;
 use crate::context::{Caller, Context};
 use crate::dispatch::{Call, Postponed};
-use crate::error::Error;
+use crate::error::{Error, err};
 use crate::host::Nanos;
 use crate::memory::LARGE;
 use crate::stats::Stat;
@@ -142,7 +142,7 @@ impl<'e> Worker<'e> {
                 {
                     if let Some(error) = input.error {
                         self.context(connection, pump)
-                            .write_error(format!("ERR Protocol error: {error}"));
+                            .write_error(err!("Protocol error: {error}"), "");
                         connection.session.is_closing = true;
                     }
                     break;
@@ -213,7 +213,7 @@ impl<'e> Worker<'e> {
             if self.db.config().output_limit(connection.session.is_subscriber()).hard > 0 {
                 self.db.env.close_for_output(&connection.session.client);
             }
-            self.context(connection, pump).write_error(&*Error::TOO_LARGE.text(""));
+            self.context(connection, pump).write_error(Error::TOO_LARGE, "");
             self.reply.set_limit(self.db.env.reply_limit());
         }
         // Confirmations of subscriptions are pushes, which CLIENT REPLY does not silence.

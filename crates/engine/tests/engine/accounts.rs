@@ -34,6 +34,9 @@ const FORMS: &[&str] = &[
     "DEBUG POPULATE N K",
 ];
 
+/// A form, two keys, a size, and milliseconds to wait.
+type Step = (&'static str, i32, i32, usize, u64);
+
 #[test]
 fn after_any_commands_the_accounts_equal_a_recount() {
     let size = prop_oneof![1..100usize, 1..5000usize, 1..100_000usize];
@@ -47,7 +50,7 @@ fn after_any_commands_the_accounts_equal_a_recount() {
         failure_persistence: None,
         ..Config::default()
     };
-    let check = |(steps, policy): (Vec<(&str, i32, i32, usize, u64)>, &str)| {
+    let check = |(steps, policy): (Vec<Step>, &str)| {
         let mut db = TestServer::with(&format!("maxmemory 1mb, maxmemory-policy {policy}"));
         for (form, key, other, size, millis) in steps {
             let words = form.split(' ').map(|word| match word {

@@ -1,6 +1,6 @@
 //! The `FIELDS numfields ...` block, which each group of commands checks in its own words.
 
-use crate::args::{Word, until_nul};
+use crate::args::Word;
 use crate::commands::prelude::*;
 
 pub trait Words<'a>: ExactSizeIterator<Item = &'a [u8]> + Clone {}
@@ -53,7 +53,7 @@ pub fn among_options<'a>(
     while let Some(word) = args.word() {
         if &*word != b"fields" {
             if !option(&word, args)? {
-                let word = String::from_utf8_lossy(until_nul(word.raw));
+                let word = quoted(word.raw);
                 return Err(err!("unknown argument: {word}"));
             }
         } else if block.is_some() {

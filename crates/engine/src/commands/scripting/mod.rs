@@ -96,7 +96,7 @@ impl Scripts {
 
 impl From<ebb_script::Error> for Error {
     fn from(error: ebb_script::Error) -> Self {
-        Self::Reply(error.to_string().into())
+        Self::quoting(&[error.as_ref()])
     }
 }
 
