@@ -35,15 +35,9 @@ fn version() -> &'static str {
 }
 
 fn directives() -> String {
-    let settings =
-        DIRECTIVES.iter().filter(|directive| matches!(directive.effect, Effect::Setting { .. }));
+    let settings = DIRECTIVES.iter().filter(|directive| matches!(directive.effect, Effect::Setting { .. }));
     settings
-        .map(|setting| {
-            format!(
-                "  --{} [default: {:?}]\n          {}\n",
-                setting.name, setting.default, setting.help
-            )
-        })
+        .map(|setting| format!("  --{} [default: {:?}]\n          {}\n", setting.name, setting.default, setting.help))
         .collect()
 }
 
@@ -55,22 +49,15 @@ impl Cli {
         let (mut file, mut flags) = (None, Vec::<Flag>::new());
         for argument in &self.arguments {
             // A value may start with dashes, as a password may. Only `--save` means something without one.
-            let wants_value =
-                flags.last().is_some_and(|(name, words)| words.is_empty() && *name != "save");
+            let wants_value = flags.last().is_some_and(|(name, words)| words.is_empty() && *name != "save");
             match (argument.strip_prefix("--").filter(|_| !wants_value), flags.last_mut()) {
-                (Some(flag), _) => flags.push(
-                    flag.split_once(['=', ' '])
-                        .map_or((flag, Vec::new()), |(name, value)| (name, vec![value])),
-                ),
+                (Some(flag), _) => flags
+                    .push(flag.split_once(['=', ' ']).map_or((flag, Vec::new()), |(name, value)| (name, vec![value]))),
                 (None, Some((_, words))) => words.push(argument),
-                (None, None)
-                    if file.is_none() && (argument == "-" || !argument.starts_with('-')) =>
-                {
+                (None, None) if file.is_none() && (argument == "-" || !argument.starts_with('-')) => {
                     file = Some(Path::new(argument))
                 }
-                (None, None) => bail!(
-                    "unexpected argument '{argument}': a directive is written as --name value"
-                ),
+                (None, None) => bail!("unexpected argument '{argument}': a directive is written as --name value"),
             }
         }
         Ok((file, flags))

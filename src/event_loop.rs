@@ -109,9 +109,7 @@ impl EventLoop {
         for event in &shift.events {
             match event.token() {
                 WAKE => self.take_arrivals(&mut shift.worker),
-                Token(token) if event.is_read_closed() || event.is_error() => {
-                    self.enqueue(token, Readiness::HungUp)
-                }
+                Token(token) if event.is_read_closed() || event.is_error() => self.enqueue(token, Readiness::HungUp),
                 Token(token) if event.is_readable() => self.enqueue(token, Readiness::Readable),
                 Token(token) => self.enqueue(token, Readiness::Quiet),
             }
@@ -138,11 +136,7 @@ impl EventLoop {
             let Some(slot) = self.slots.get_mut(token) else { continue };
             slot.is_queued = false;
             if let Some(link) = &mut slot.link {
-                worker.receive(
-                    &mut link.connection,
-                    std::mem::take(&mut slot.readiness),
-                    &mut &*link.socket,
-                );
+                worker.receive(&mut link.connection, std::mem::take(&mut slot.readiness), &mut &*link.socket);
             }
         }
         let links = tokens.iter().filter_map(|&token| self.slots.get(token)?.link.as_ref());
@@ -155,9 +149,7 @@ impl EventLoop {
             let mut inner = None;
             let mut pump = || {
                 let shift = inner.get_or_insert_with(|| {
-                    tokens[position + 1..]
-                        .iter()
-                        .for_each(|&token| self.enqueue(token, Readiness::Quiet));
+                    tokens[position + 1..].iter().for_each(|&token| self.enqueue(token, Readiness::Quiet));
                     Box::new(Shift::new(engine, *index))
                 });
                 self.round(shift, Duration::ZERO);
@@ -183,16 +175,8 @@ impl EventLoop {
             return Ok(());
         }
         link.wants_to_write = next == Next::WaitToWrite;
-        let interest = if link.wants_to_write {
-            Interest::READABLE | Interest::WRITABLE
-        } else {
-            Interest::READABLE
-        };
-        self.poll.registry().reregister(
-            &mut SourceFd(&link.socket.as_raw_fd()),
-            Token(token),
-            interest,
-        )
+        let interest = if link.wants_to_write { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
+        self.poll.registry().reregister(&mut SourceFd(&link.socket.as_raw_fd()), Token(token), interest)
     }
 
     fn take_arrivals(&mut self, worker: &mut Worker) {
@@ -207,11 +191,7 @@ impl EventLoop {
     fn add(&mut self, socket: Arc<Socket>, worker: &mut Worker) -> io::Result<()> {
         let token = self.slots.vacant_key();
         socket.set_nonblocking(true)?;
-        self.poll.registry().register(
-            &mut SourceFd(&socket.as_raw_fd()),
-            Token(token),
-            Interest::READABLE,
-        )?;
+        self.poll.registry().register(&mut SourceFd(&socket.as_raw_fd()), Token(token), Interest::READABLE)?;
         match worker.connect(peer_of(&socket)?, token) {
             Ok(connection) => {
                 let link = Some(Box::new(Link { socket, connection, wants_to_write: false }));
@@ -225,13 +205,9 @@ impl EventLoop {
 
 fn peer_of(socket: &Arc<Socket>) -> io::Result<Peer> {
     let (remote, local) = (socket.peer_addr()?, socket.local_addr()?);
-    let path = || {
-        format!("{}:0", local.as_pathname().unwrap_or("".as_ref()).display())
-            .replace(char::is_whitespace, "?")
-    };
-    let text = |address: &SockAddr| {
-        address.as_socket().map_or_else(path, |address| address.to_string()).into()
-    };
+    let path =
+        || format!("{}:0", local.as_pathname().unwrap_or("".as_ref()).display()).replace(char::is_whitespace, "?");
+    let text = |address: &SockAddr| address.as_socket().map_or_else(path, |address| address.to_string()).into();
     let is_loopback = |address: SocketAddr| address.ip().to_canonical().is_loopback();
     let weak = Arc::downgrade(socket);
     Ok(Peer {

@@ -32,17 +32,12 @@ impl System {
         file: Option<ConfigFile>,
         signals: signal_hook::iterator::Handle,
     ) -> Self {
-        let os = uname().map(|os| {
-            [os.sysname(), os.release(), os.machine()].join(" ".as_ref()).display().to_string()
-        });
+        let os = uname().map(|os| [os.sysname(), os.release(), os.machine()].join(" ".as_ref()).display().to_string());
         let process = Process {
             id: std::process::id(),
             os: os.unwrap_or_default(),
             executable: std::env::current_exe().unwrap_or_default().display().to_string(),
-            config_file: file
-                .as_ref()
-                .map(|file| file.path.display().to_string())
-                .unwrap_or_default(),
+            config_file: file.as_ref().map(|file| file.path.display().to_string()).unwrap_or_default(),
             system_memory: MemoryLimits::find().machine,
             ..Process::default()
         };
@@ -76,15 +71,10 @@ impl Host for System {
 
     fn process(&self) -> Process {
         let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
-        let times = getrusage(UsageWho::RUSAGE_SELF)
-            .map(|usage| [usage.user_time(), usage.system_time()].map(duration));
+        let times =
+            getrusage(UsageWho::RUSAGE_SELF).map(|usage| [usage.user_time(), usage.system_time()].map(duration));
         let [user_cpu, system_cpu] = times.unwrap_or_default();
-        Process {
-            rss: rss(Pid::from_u32(self.process.id)).unwrap_or(0),
-            user_cpu,
-            system_cpu,
-            ..self.process.clone()
-        }
+        Process { rss: rss(Pid::from_u32(self.process.id)).unwrap_or(0), user_cpu, system_cpu, ..self.process.clone() }
     }
 
     fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), String> {

@@ -19,16 +19,12 @@ pub struct MemoryLimits {
 impl MemoryLimits {
     pub fn find() -> Self {
         let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
-        let machine = sysinfo::System::new_with_specifics(wanted)
-            .map_or(u64::MAX, |system| system.total_memory());
+        let machine = sysinfo::System::new_with_specifics(wanted).map_or(u64::MAX, |system| system.total_memory());
         let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-        let cgroup =
-            cgroup_limit(&membership, Path::new("/sys/fs/cgroup")).filter(|&limit| limit < machine);
-        let soft_limit = |resource| {
-            getrlimit(resource).ok().map(|(soft, _)| soft).filter(|&soft| soft != RLIM_INFINITY)
-        };
-        let address_space =
-            [Resource::RLIMIT_AS, Resource::RLIMIT_DATA].into_iter().filter_map(soft_limit).min();
+        let cgroup = cgroup_limit(&membership, Path::new("/sys/fs/cgroup")).filter(|&limit| limit < machine);
+        let soft_limit =
+            |resource| getrlimit(resource).ok().map(|(soft, _)| soft).filter(|&soft| soft != RLIM_INFINITY);
+        let address_space = [Resource::RLIMIT_AS, Resource::RLIMIT_DATA].into_iter().filter_map(soft_limit).min();
         Self { machine, cgroup, address_space }
     }
 
@@ -40,20 +36,11 @@ impl MemoryLimits {
     /// A `maxmemory` that keeps the process alive, and the limit that calls for it.
     pub fn fitting_maxmemory(&self, stacks: usize) -> Option<(usize, String)> {
         // Beyond the promise, a container pays for socket buffers and for the command in flight.
-        let in_cgroup = |limit: u64| {
-            (
-                (limit / 5 * 4).saturating_sub(16 * MB).max(limit / 4),
-                "the container's memory",
-                limit,
-            )
-        };
+        let in_cgroup =
+            |limit: u64| ((limit / 5 * 4).saturating_sub(16 * MB).max(limit / 4), "the container's memory", limit);
         // Address space also goes to code, stacks, and free pages that are not resident.
         let in_space = |limit: u64| {
-            (
-                (limit.saturating_sub(64 * MB + stacks as u64) / 3 * 2).max(limit / 16),
-                "the address space",
-                limit,
-            )
+            ((limit.saturating_sub(64 * MB + stacks as u64) / 3 * 2).max(limit / 16), "the address space", limit)
         };
         let (bytes, what, limit) =
             self.cgroup.map(in_cgroup).into_iter().chain(self.address_space.map(in_space)).min()?;
@@ -67,18 +54,12 @@ fn cgroup_limit(membership: &str, root: &Path) -> Option<u64> {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
         let (mount, file) = match controllers {
             "" => (root.to_owned(), "memory.max"),
-            _ if controllers.split(',').any(|name| name == "memory") => {
-                (root.join("memory"), "memory.limit_in_bytes")
-            }
+            _ if controllers.split(',').any(|name| name == "memory") => (root.join("memory"), "memory.limit_in_bytes"),
             _ => return None,
         };
         // A container may see its own cgroup as the root, while the path is still the host's.
         let groups = Path::new(path.trim_start_matches('/')).ancestors();
-        groups
-            .filter_map(|group| {
-                fs::read_to_string(mount.join(group).join(file)).ok()?.trim().parse().ok()
-            })
-            .min()
+        groups.filter_map(|group| fs::read_to_string(mount.join(group).join(file)).ok()?.trim().parse().ok()).min()
     });
     limits.min()
 }
@@ -87,11 +68,7 @@ fn cgroup_limit(membership: &str, root: &Path) -> Option<u64> {
 pub fn allow_clients(clients: usize) -> usize {
     let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return clients };
     let wanted = ((clients + OTHER_FILES + 256) as u64).min(hard);
-    let files = if wanted > soft && setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).is_ok() {
-        wanted
-    } else {
-        soft
-    };
+    let files = if wanted > soft && setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).is_ok() { wanted } else { soft };
     clients.min((files as usize).saturating_sub(OTHER_FILES).max(1))
 }
 
@@ -111,12 +88,8 @@ mod tests {
 
     #[test]
     fn the_tightest_cgroup_above_the_process_counts() {
-        let files = [
-            ("a/b/memory.max", "max\n"),
-            ("a/memory.max", "500\n"),
-            ("memory.max", "900\n"),
-            ("c/memory.max", "1\n"),
-        ];
+        let files =
+            [("a/b/memory.max", "max\n"), ("a/memory.max", "500\n"), ("memory.max", "900\n"), ("c/memory.max", "1\n")];
         assert_eq!(limit("0::/a/b\n", &files), Some(500));
         assert_eq!(limit("0::/\n", &[("memory.max", "max\n")]), None);
     }
@@ -124,10 +97,7 @@ mod tests {
     #[test]
     fn version_1_is_found_under_a_path_that_only_the_host_has() {
         assert_eq!(
-            limit(
-                "5:cpu:/x\n4:memory:/docker/abc\n0::/\n",
-                &[("memory/memory.limit_in_bytes", "700\n")]
-            ),
+            limit("5:cpu:/x\n4:memory:/docker/abc\n0::/\n", &[("memory/memory.limit_in_bytes", "700\n")]),
             Some(700)
         );
     }
@@ -135,8 +105,7 @@ mod tests {
     #[test]
     fn the_default_under_a_container_leaves_room_for_the_promise() {
         for cgroup in [32 * MB, 256 * MB, 64 << 30] {
-            let limits =
-                MemoryLimits { machine: 1 << 40, cgroup: Some(cgroup), address_space: None };
+            let limits = MemoryLimits { machine: 1 << 40, cgroup: Some(cgroup), address_space: None };
             let (bytes, _) = limits.fitting_maxmemory(0).unwrap();
             assert!(bytes as u64 * 105 / 100 + 12 * MB < cgroup && bytes as u64 >= cgroup / 4);
         }

@@ -29,38 +29,27 @@ pub struct Sockets {
 pub fn bind(config: &Config) -> Result<Sockets> {
     let unix = (!config.unixsocket.is_empty()).then(|| bind_unix(config));
     let tcp = bind_tcp(config)?;
-    let unix =
-        unix.transpose().with_context(|| format!("cannot listen on {}", config.unixsocket))?;
-    ensure!(
-        !tcp.is_empty() || unix.is_some(),
-        "there is nothing to listen on: set port and bind, or unixsocket"
-    );
+    let unix = unix.transpose().with_context(|| format!("cannot listen on {}", config.unixsocket))?;
+    ensure!(!tcp.is_empty() || unix.is_some(), "there is nothing to listen on: set port and bind, or unixsocket");
     Ok(Sockets { tcp, unix })
 }
 
 fn bind_tcp(config: &Config) -> Result<Vec<Socket>> {
     let mut sockets = Vec::new();
     for entry in config.bind.iter().filter(|_| config.port != 0) {
-        let (is_optional, host) =
-            match entry.strip_prefix('-').map_or((false, &**entry), |host| (true, host)) {
-                (is_optional, "*") => (is_optional, "0.0.0.0"),
-                (is_optional, "::*") => (is_optional, "::"),
-                other => other,
-            };
-        let address = (host, config.port)
-            .to_socket_addrs()
-            .and_then(|mut all| all.next().ok_or(ErrorKind::NotFound.into()));
+        let (is_optional, host) = match entry.strip_prefix('-').map_or((false, &**entry), |host| (true, host)) {
+            (is_optional, "*") => (is_optional, "0.0.0.0"),
+            (is_optional, "::*") => (is_optional, "::"),
+            other => other,
+        };
+        let address =
+            (host, config.port).to_socket_addrs().and_then(|mut all| all.next().ok_or(ErrorKind::NotFound.into()));
         match address.and_then(|address| listen_tcp(address, config)) {
             Ok(socket) => sockets.push(socket),
             Err(error)
-                if is_optional
-                    && !matches!(
-                        error.kind(),
-                        ErrorKind::AddrInUse | ErrorKind::PermissionDenied
-                    ) => {}
+                if is_optional && !matches!(error.kind(), ErrorKind::AddrInUse | ErrorKind::PermissionDenied) => {}
             Err(error) => {
-                return Err(error)
-                    .with_context(|| format!("cannot listen on {host} port {}", config.port));
+                return Err(error).with_context(|| format!("cannot listen on {host} port {}", config.port));
             }
         }
     }
@@ -109,11 +98,7 @@ impl Listeners {
     pub fn new(sockets: Sockets) -> io::Result<(Self, Poll)> {
         let poll = Poll::new()?;
         let registry = poll.registry().try_clone()?;
-        sockets
-            .tcp
-            .iter()
-            .chain(&sockets.unix)
-            .try_for_each(|socket| register(&registry, socket))?;
+        sockets.tcp.iter().chain(&sockets.unix).try_for_each(|socket| register(&registry, socket))?;
         Ok((Self { sockets: Mutex::new(sockets), registry }, poll))
     }
 
@@ -132,8 +117,7 @@ impl Listeners {
     }
 
     pub fn accept_for_ever(&self, mut poll: Poll, doors: &[Door], engine: &Engine) {
-        let (mut events, mut doors, mut is_failing) =
-            (Events::with_capacity(16), doors.iter().cycle(), false);
+        let (mut events, mut doors, mut is_failing) = (Events::with_capacity(16), doors.iter().cycle(), false);
         loop {
             match self.accept() {
                 Ok(Some((socket, address))) => {
@@ -143,11 +127,7 @@ impl Listeners {
                     }
                 }
                 Ok(None) => _ = poll.poll(&mut events, None),
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::ConnectionAborted | ErrorKind::Interrupted
-                    ) => {}
+                Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::Interrupted) => {}
                 Err(error) => {
                     if !std::mem::replace(&mut is_failing, true) {
                         tracing::warn!("Cannot accept connections for now: {error}");
@@ -161,11 +141,7 @@ impl Listeners {
     fn accept(&self) -> io::Result<Option<(Socket, SockAddr)>> {
         let sockets = self.sockets.lock();
         let mut tries = sockets.tcp.iter().chain(&sockets.unix).map(Socket::accept);
-        tries
-            .find(|accepted| {
-                !accepted.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
-            })
-            .transpose()
+        tries.find(|accepted| !accepted.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock)).transpose()
     }
 }
 
@@ -179,8 +155,7 @@ fn tune(socket: &Socket, keepalive_seconds: u64) -> io::Result<()> {
         // The kernel takes no more than 32,767 seconds.
         let seconds = keepalive_seconds.min(32_767);
         let probes = TcpKeepalive::new().with_time(Duration::from_secs(seconds)).with_retries(3);
-        socket
-            .set_tcp_keepalive(&probes.with_interval(Duration::from_secs(seconds.div_ceil(3))))?;
+        socket.set_tcp_keepalive(&probes.with_interval(Duration::from_secs(seconds.div_ceil(3))))?;
     }
     Ok(())
 }

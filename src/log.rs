@@ -34,30 +34,21 @@ fn open(path: &Path) -> io::Result<File> {
 pub fn start(config: &Config) -> Result<()> {
     set_level(config.loglevel);
     let path = (!config.logfile.is_empty()).then(|| Path::new(&config.dir).join(&config.logfile));
-    path.as_deref()
-        .map(open)
-        .transpose()
-        .with_context(|| format!("logfile: cannot open {}", config.logfile))?;
+    path.as_deref().map(open).transpose().with_context(|| format!("logfile: cannot open {}", config.logfile))?;
     let writer = move || -> Box<dyn Write> {
         match path.as_deref().map(open) {
             Some(Ok(file)) => Box::new(file),
             _ => Box::new(io::stdout()),
         }
     };
-    let lines = tracing_subscriber::fmt::layer()
-        .with_target(false)
-        .log_internal_errors(false)
-        .with_writer(writer);
+    let lines = tracing_subscriber::fmt::layer().with_target(false).log_internal_errors(false).with_writer(writer);
     tracing_subscriber::registry()
         .with(lines.with_filter(dynamic_filter_fn(|event, _| is_shown(*event.level()))))
         .init();
 
     // A worker that dies may leave a shard half changed, so the whole process must stop.
     std::panic::set_hook(Box::new(|panic| {
-        tracing::error!(
-            "Ebb has met a bug, and stops: {panic}\n{}",
-            std::backtrace::Backtrace::capture()
-        );
+        tracing::error!("Ebb has met a bug, and stops: {panic}\n{}", std::backtrace::Backtrace::capture());
         std::process::abort();
     }));
     Ok(())

@@ -52,19 +52,14 @@ fn main() -> ExitCode {
 fn run(cli: &cli::Cli) -> Result<()> {
     let (file, flags) = cli.split()?;
     let Settings { config, file, notes } = Settings::load(file, &flags)?;
-    std::env::set_current_dir(&config.dir)
-        .with_context(|| format!("dir: cannot use {}", config.dir))?;
+    std::env::set_current_dir(&config.dir).with_context(|| format!("dir: cannot use {}", config.dir))?;
     log::start(&config)?;
     let sockets = listeners::bind(&config)?;
     if config.daemonize && config.supervised != Supervisor::Systemd {
         detach()?;
     }
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
-    tracing::info!(
-        "Ebb {} is starting, with process id {}",
-        ebb_engine::VERSION,
-        std::process::id()
-    );
+    tracing::info!("Ebb {} is starting, with process id {}", ebb_engine::VERSION, std::process::id());
     notes.iter().for_each(|note| tracing::info!("{note}"));
     if !config.pidfile.is_empty()
         && let Err(error) = fs::write(&config.pidfile, format!("{}\n", std::process::id()))
@@ -76,12 +71,10 @@ fn run(cli: &cli::Cli) -> Result<()> {
         (0..config.io_threads).map(|_| EventLoop::new()).collect::<Result<_, _>>()?;
     let (listeners, poll) = Listeners::new(sockets)?;
     let system = Arc::new(System::new(doors, listeners, file, signals.handle()));
-    let seed = getrandom::u64()
-        .map_err(|error| anyhow::anyhow!("the system gave no random seed: {error}"))?;
+    let seed = getrandom::u64().map_err(|error| anyhow::anyhow!("the system gave no random seed: {error}"))?;
     let engine = Arc::new(Engine::new(config.clone(), seed, system.clone()));
     for (index, event_loop) in loops.into_iter().enumerate() {
-        let (engine, thread) =
-            (engine.clone(), thread::Builder::new().name(format!("worker-{index}")));
+        let (engine, thread) = (engine.clone(), thread::Builder::new().name(format!("worker-{index}")));
         thread.stack_size(WORKER_STACK).spawn(move || event_loop.run(&engine, index))?;
     }
     let (pages, pager) = (engine.pages(), thread::Builder::new().name("pager".into()));
@@ -105,11 +98,7 @@ fn run(cli: &cli::Cli) -> Result<()> {
 fn use_huge_pages(pages: &ebb_store::PagePool) {
     loop {
         let start = Instant::now();
-        thread::sleep(if pages.use_huge_page() {
-            start.elapsed() * 8
-        } else {
-            Duration::from_millis(500)
-        });
+        thread::sleep(if pages.use_huge_page() { start.elapsed() * 8 } else { Duration::from_millis(500) });
     }
 }
 

@@ -106,14 +106,9 @@ impl Loader {
         self.config
             .apply(name, words, Origin::Startup { memory: self.limits.available() })
             .map_err(anyhow::Error::msg)?;
-        self.config.dir = Path::new(&old_dir)
-            .join(&self.config.dir)
-            .components()
-            .collect::<PathBuf>()
-            .display()
-            .to_string();
-        self.has_maxmemory |=
-            Directive::find(name).is_some_and(|directive| directive.name == "maxmemory");
+        self.config.dir =
+            Path::new(&old_dir).join(&self.config.dir).components().collect::<PathBuf>().display().to_string();
+        self.has_maxmemory |= Directive::find(name).is_some_and(|directive| directive.name == "maxmemory");
         Ok(())
     }
 
@@ -126,19 +121,15 @@ impl Loader {
             return self.read_file(&Path::new(&self.config.dir).join(path), depth + 1);
         }
         let pattern = Path::new(&glob::Pattern::escape(&self.config.dir)).join(path);
-        glob::glob(&pattern.to_string_lossy())?
-            .try_for_each(|path| self.read_file(&path?, depth + 1))
+        glob::glob(&pattern.to_string_lossy())?.try_for_each(|path| self.read_file(&path?, depth + 1))
     }
 
     /// Settles what depends on the machine.
     fn finish(self) -> (Config, Vec<String>) {
         let Self { mut config, limits, has_maxmemory } = self;
-        let mut notes = vec![
-            "Data is kept in memory only: nothing is loaded from disk or saved to it".to_owned(),
-        ];
+        let mut notes = vec!["Data is kept in memory only: nothing is loaded from disk or saved to it".to_owned()];
         if config.io_threads == 0 {
-            config.io_threads =
-                thread::available_parallelism().map_or(1, |cores| cores.get().min(128));
+            config.io_threads = thread::available_parallelism().map_or(1, |cores| cores.get().min(128));
         }
         if config.supervised == Supervisor::Auto {
             let has_systemd = std::env::var_os("NOTIFY_SOCKET").is_some();
@@ -164,9 +155,7 @@ impl ConfigFile {
     pub fn rewrite(&self, config: &Config) -> Result<()> {
         let (text, mut loader) = (read(&self.path)?, Loader::new(&self.base));
         loader.read_text(&text, &self.path, 0)?;
-        let mut new = tempfile::NamedTempFile::new_in(
-            self.path.parent().context("the file has no directory")?,
-        )?;
+        let mut new = tempfile::NamedTempFile::new_in(self.path.parent().context("the file has no directory")?)?;
         new.write_all(&config::rewrite(&text, &loader.finish().0, config))?;
         new.as_file().set_permissions(fs::metadata(&self.path)?.permissions())?;
         new.as_file().sync_all()?;

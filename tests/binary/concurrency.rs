@@ -5,15 +5,10 @@ use std::thread;
 
 use crate::server::{Client, Server};
 
-fn race<T: Send>(
-    server: &Server,
-    clients: usize,
-    work: impl Fn(usize, Client) -> T + Sync,
-) -> Vec<T> {
+fn race<T: Send>(server: &Server, clients: usize, work: impl Fn(usize, Client) -> T + Sync) -> Vec<T> {
     thread::scope(|scope| {
         let work = &work;
-        let threads: Vec<_> =
-            (0..clients).map(|index| scope.spawn(move || work(index, server.connect()))).collect();
+        let threads: Vec<_> = (0..clients).map(|index| scope.spawn(move || work(index, server.connect()))).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     })
 }
@@ -28,17 +23,8 @@ fn transactions_and_scripts_are_atomic_across_shards() {
             let (from, to) = (step % 8, (step * 3 + index) % 8);
             match index % 3 {
                 0 => redis::pipe().atomic().decr(from, 1).incr(to, 1).exec(&mut client.0).unwrap(),
-                1 => redis::cmd("EVAL")
-                    .arg(TRANSFER)
-                    .arg(0)
-                    .arg(from)
-                    .arg(to)
-                    .exec(&mut client.0)
-                    .unwrap(),
-                _ => assert_eq!(
-                    client.get::<Vec<i64>>("MGET 0 1 2 3 4 5 6 7").iter().sum::<i64>(),
-                    0
-                ),
+                1 => redis::cmd("EVAL").arg(TRANSFER).arg(0).arg(from).arg(to).exec(&mut client.0).unwrap(),
+                _ => assert_eq!(client.get::<Vec<i64>>("MGET 0 1 2 3 4 5 6 7").iter().sum::<i64>(), 0),
             }
         }
     });
@@ -69,9 +55,7 @@ fn each_element_reaches_one_blocked_client_despite_timeouts() {
             1 => (0..2000).for_each(|_| client.run("BLMOVE in out LEFT RIGHT 0")),
             _ => {
                 while client.get::<Option<i64>>("GET done") != Some(2000) {
-                    if let Some((_, job)) =
-                        client.get::<Option<(String, i64)>>("BLPOP other out 0.001")
-                    {
+                    if let Some((_, job)) = client.get::<Option<(String, i64)>>("BLPOP other out 0.001") {
                         taken.push(job);
                         client.run("INCR done");
                     }
@@ -85,18 +69,13 @@ fn each_element_reaches_one_blocked_client_despite_timeouts() {
 
 #[test]
 fn the_accounts_balance_after_racing_expiry_and_eviction() {
-    let server = Server::start(
-        "--io-threads 4 --maxmemory 8mb --maxmemory-policy allkeys-lru --enable-debug-command yes",
-    );
+    let server =
+        Server::start("--io-threads 4 --maxmemory 8mb --maxmemory-policy allkeys-lru --enable-debug-command yes");
     race(&server, 4, |index, mut client| {
         for batch in 0..100 {
             let mut pipe = redis::pipe();
             (0..300).for_each(|key| {
-                _ = pipe.pset_ex(
-                    (index + batch * key) % 20_000,
-                    "x".repeat(key * 5),
-                    1 + key as u64 * 3,
-                )
+                _ = pipe.pset_ex((index + batch * key) % 20_000, "x".repeat(key * 5), 1 + key as u64 * 3)
             });
             pipe.exec(&mut client.0).unwrap();
         }

@@ -24,14 +24,8 @@ fn write(client: &mut Client, bytes: usize, size: usize) -> redis::RedisResult<(
 fn peak_rss_keeps_the_promise_as_sizes_shift_and_follows_a_lower_limit() {
     let server = Server::start("--maxmemory 64mb --maxmemory-policy allkeys-random --io-threads 2");
     let mut client = server.connect();
-    [50, 1000, 10_000, 300_000, 200]
-        .into_iter()
-        .for_each(|size| write(&mut client, 64 * MB, size).unwrap());
-    assert!(
-        status(&server, "VmHWM:") <= 64 * MB * 105 / 100 + 12 * MB,
-        "{}",
-        status(&server, "VmHWM:")
-    );
+    [50, 1000, 10_000, 300_000, 200].into_iter().for_each(|size| write(&mut client, 64 * MB, size).unwrap());
+    assert!(status(&server, "VmHWM:") <= 64 * MB * 105 / 100 + 12 * MB, "{}", status(&server, "VmHWM:"));
     client.run("CONFIG SET maxmemory 16mb");
     eventually(|| status(&server, "VmRSS:") <= 16 * MB * 105 / 100 + 12 * MB);
 }
@@ -39,18 +33,11 @@ fn peak_rss_keeps_the_promise_as_sizes_shift_and_follows_a_lower_limit() {
 #[test]
 fn under_an_address_space_limit_writes_are_refused_and_the_data_stays() {
     for (arguments, has_default) in [("", true), ("--maxmemory 0", false)] {
-        let server = Server::start_in(
-            folder(&[]),
-            "ulimit -v 200000",
-            &format!("--io-threads 2 {arguments}"),
-        );
+        let server = Server::start_in(folder(&[]), "ulimit -v 200000", &format!("--io-threads 2 {arguments}"));
         assert_eq!(server.log.contains("to fit the address space"), has_default);
         let mut client = server.connect();
         assert!(write(&mut client, 300 * MB, 1000).unwrap_err().to_string().contains("OOM"));
-        assert_eq!(
-            client.attempt::<()>("SETRANGE huge 400000000 x").unwrap_err().code(),
-            Some("OOM")
-        );
+        assert_eq!(client.attempt::<()>("SETRANGE huge 400000000 x").unwrap_err().code(), Some("OOM"));
         assert_eq!(client.get::<usize>("STRLEN 1000:0:0"), 1000);
         client.run("FLUSHALL");
         eventually(|| client.attempt::<()>("SET key value").is_ok());

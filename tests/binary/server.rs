@@ -49,8 +49,7 @@ impl Server {
                 .stdout(Stdio::piped())
                 .spawn()
                 .unwrap();
-            let (mut output, mut log) =
-                (BufReader::new(child.stdout.take().unwrap()).lines(), String::new());
+            let (mut output, mut log) = (BufReader::new(child.stdout.take().unwrap()).lines(), String::new());
             if output
                 .by_ref()
                 .map_while(Result::ok)

@@ -10,11 +10,8 @@ use crate::server::{Client, PATIENCE, Server, eventually};
 fn a_client_library_works_in_both_protocols() {
     let server = Server::start("--requirepass secret");
     for protocol in ["resp2", "resp3"] {
-        let Client(mut connection) = Client::open(&format!(
-            "redis://:secret@127.0.0.1:{}/2?protocol={protocol}",
-            server.port
-        ))
-        .unwrap();
+        let Client(mut connection) =
+            Client::open(&format!("redis://:secret@127.0.0.1:{}/2?protocol={protocol}", server.port)).unwrap();
         let value = protocol.repeat(3 << 20);
         connection.set_ex("key", &value, 100).unwrap();
         assert!(connection.get("key").unwrap() == Some(value));
@@ -49,9 +46,7 @@ fn a_slow_script_makes_others_busy_until_it_is_killed() {
         let server = Server::start(&format!("--busy-reply-threshold 20 --io-threads {workers}"));
         let (mut runner, mut other) = (server.connect(), server.connect());
         let script = thread::spawn(move || runner.attempt::<()>("EVAL while\ttrue\tdo\tend 0"));
-        eventually(|| {
-            other.attempt::<()>("GET key").is_err_and(|error| error.code() == Some("BUSY"))
-        });
+        eventually(|| other.attempt::<()>("GET key").is_err_and(|error| error.code() == Some("BUSY")));
         other.run("SCRIPT KILL");
         assert!(script.join().unwrap().unwrap_err().to_string().contains("killed"));
         other.run("GET key");

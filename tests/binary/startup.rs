@@ -8,16 +8,11 @@ use nix::unistd::Pid;
 use crate::server::{Client, EBB, Server, eventually, folder, free_port};
 
 fn setting(server: &Server, name: &str) -> String {
-    server
-        .connect()
-        .get::<HashMap<String, String>>(&format!("CONFIG GET {name}"))
-        .remove(name)
-        .unwrap()
+    server.connect().get::<HashMap<String, String>>(&format!("CONFIG GET {name}")).remove(name).unwrap()
 }
 
 fn refusal(files: &[(&str, &str)], arguments: &[&str]) -> String {
-    let output =
-        Command::new(EBB).args(arguments).current_dir(folder(files).path()).output().unwrap();
+    let output = Command::new(EBB).args(arguments).current_dir(folder(files).path()).output().unwrap();
     assert!(!output.status.success());
     String::from_utf8(output.stderr).unwrap()
 }
@@ -28,33 +23,22 @@ fn flags_override_the_file_and_its_includes() {
         ("a.conf", "\u{feff}hz 20\r\nINCLUDE b*.conf\r\nactivedefrag yes\r\n"),
         ("b1.conf", "maxmemory 2.5gb\ntimeout 9"),
     ];
-    let server =
-        Server::start_in(folder(&files), "", "a.conf --save --timeout=7 --bind 127.0.0.1 -::1");
-    assert_eq!(
-        ["hz", "maxmemory", "timeout"].map(|name| setting(&server, name)),
-        ["20", "2684354560", "7"]
-    );
+    let server = Server::start_in(folder(&files), "", "a.conf --save --timeout=7 --bind 127.0.0.1 -::1");
+    assert_eq!(["hz", "maxmemory", "timeout"].map(|name| setting(&server, name)), ["20", "2684354560", "7"]);
     assert!(server.log.contains("no effect in Ebb: activedefrag"));
 }
 
 #[test]
 fn a_bad_line_is_named_with_its_cause() {
-    let files = [
-        ("a.conf", "\ninclude b.conf\n"),
-        ("b.conf", "# note\n\nmaxmemroy 1gb\n"),
-        ("loop.conf", "include loop.conf"),
-    ];
+    let files =
+        [("a.conf", "\ninclude b.conf\n"), ("b.conf", "# note\n\nmaxmemroy 1gb\n"), ("loop.conf", "include loop.conf")];
     let message = refusal(&files, &["a.conf"]);
     assert!(
-        message.ends_with(
-            "b.conf, line 3: unknown directive 'maxmemroy'; did you mean 'maxmemory'?\n"
-        ),
+        message.ends_with("b.conf, line 3: unknown directive 'maxmemroy'; did you mean 'maxmemory'?\n"),
         "{message}"
     );
     assert!(refusal(&files, &["loop.conf"]).contains("does one include itself?"));
-    assert!(
-        refusal(&[], &["--maxmemory", "gb"]).contains("maxmemory: argument must be a memory value")
-    );
+    assert!(refusal(&[], &["--maxmemory", "gb"]).contains("maxmemory: argument must be a memory value"));
     assert!(refusal(&[], &["--cluster-enabled", "yes"]).contains("no cluster mode"));
     assert!(refusal(&[], &["missing.conf"]).contains("cannot read missing.conf"));
     assert!(refusal(&files, &["--port", "0", "--unixsocket", "a.conf"]).contains("not a socket"));
@@ -63,20 +47,14 @@ fn a_bad_line_is_named_with_its_cause() {
 #[test]
 fn a_port_in_use_stops_the_start() {
     let server = Server::start("");
-    assert!(
-        refusal(&[], &["--port", &server.port.to_string()]).contains("cannot listen on 127.0.0.1")
-    );
+    assert!(refusal(&[], &["--port", &server.port.to_string()]).contains("cannot listen on 127.0.0.1"));
 }
 
 #[test]
 fn help_lists_the_directives_and_version_names_both() {
-    let output =
-        |flag| String::from_utf8(Command::new(EBB).arg(flag).output().unwrap().stdout).unwrap();
+    let output = |flag| String::from_utf8(Command::new(EBB).arg(flag).output().unwrap().stdout).unwrap();
     assert!(output("--help").contains("--maxmemory-policy"));
-    assert_eq!(
-        output("--version"),
-        format!("ebb {} (Redis server v=7.4.0)\n", env!("CARGO_PKG_VERSION"))
-    );
+    assert_eq!(output("--version"), format!("ebb {} (Redis server v=7.4.0)\n", env!("CARGO_PKG_VERSION")));
 }
 
 #[test]
@@ -86,8 +64,7 @@ fn config_rewrite_keeps_comments_and_adds_only_changes() {
     server.connect().run("CONFIG REWRITE");
     let text = fs::read_to_string(server.path("a.conf")).unwrap();
     assert!(
-        text.starts_with(&format!("# mine\nhz 30\nport {}\n", server.port))
-            && !text.contains("io-threads"),
+        text.starts_with(&format!("# mine\nhz 30\nport {}\n", server.port)) && !text.contains("io-threads"),
         "{text}"
     );
 }
@@ -96,12 +73,8 @@ fn config_rewrite_keeps_comments_and_adds_only_changes() {
 fn signals_and_shutdown_stop_it_cleanly() {
     for signal in [Some(Signal::SIGTERM), Some(Signal::SIGINT), None] {
         let mut server = Server::start("--pidfile pid --unixsocket sock");
-        let mut client =
-            Client::open(&format!("redis+unix://{}", server.path("sock").display())).unwrap();
-        assert_eq!(
-            fs::read_to_string(server.path("pid")).unwrap().trim(),
-            client.info("process_id").to_string()
-        );
+        let mut client = Client::open(&format!("redis+unix://{}", server.path("sock").display())).unwrap();
+        assert_eq!(fs::read_to_string(server.path("pid")).unwrap().trim(), client.info("process_id").to_string());
         match signal {
             Some(signal) => kill(Pid::from_raw(server.child.id() as i32), signal).unwrap(),
             None => assert!(client.attempt::<()>("SHUTDOWN").is_err()),
@@ -114,15 +87,11 @@ fn signals_and_shutdown_stop_it_cleanly() {
 #[test]
 fn a_daemon_serves_and_logs_to_its_file() {
     let folder = folder(&[]);
-    let arguments =
-        "--daemonize yes --port 0 --unixsocket sock --logfile log --pidfile pid".split(' ');
+    let arguments = "--daemonize yes --port 0 --unixsocket sock --logfile log --pidfile pid".split(' ');
     assert!(Command::new(EBB).args(arguments).current_dir(&folder).status().unwrap().success());
-    let mut client =
-        Client::open(&format!("redis+unix://{}/sock", folder.path().display())).unwrap();
+    let mut client = Client::open(&format!("redis+unix://{}/sock", folder.path().display())).unwrap();
     assert!(client.attempt::<()>("SHUTDOWN").is_err());
-    eventually(|| {
-        fs::read_to_string(folder.path().join("log")).unwrap().contains("Ebb has stopped")
-    });
+    eventually(|| fs::read_to_string(folder.path().join("log")).unwrap().contains("Ebb has stopped"));
 }
 
 #[test]

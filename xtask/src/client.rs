@@ -24,8 +24,7 @@ pub struct Client {
 
 impl Client {
     pub fn connect(port: u16) -> Result<Self> {
-        let client =
-            Self { socket: connect(port)?, inbox: Inbox::default(), window_bytes: 32 * 1024 };
+        let client = Self { socket: connect(port)?, inbox: Inbox::default(), window_bytes: 32 * 1024 };
         client.set_timeout(Duration::from_secs(60))?;
         Ok(client)
     }
@@ -122,11 +121,7 @@ impl Client {
     }
 
     /// Pipelines commands that must all succeed, and sums their integer replies.
-    pub fn load<T>(
-        &mut self,
-        items: impl IntoIterator<Item = T>,
-        write: impl FnMut(&mut Requests, T),
-    ) -> Result<i64> {
+    pub fn load<T>(&mut self, items: impl IntoIterator<Item = T>, write: impl FnMut(&mut Requests, T)) -> Result<i64> {
         let mut sum = 0;
         self.stream(items, write, |token| {
             if let Token::Int(value) = token {

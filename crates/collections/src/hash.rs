@@ -131,9 +131,7 @@ impl<'a> Hash<'a> {
     fn count_expired(self) -> usize {
         match self.now {
             UnixMillis(0) => 0,
-            now if self.is_packed() => {
-                Self::new(self.body).iter().filter(|field| field.is_expired(now)).count()
-            }
+            now if self.is_packed() => Self::new(self.body).iter().filter(|field| field.is_expired(now)).count(),
             now => table::count_expired::<Entry>(self.body, now),
         }
     }
@@ -165,9 +163,7 @@ impl<'a> Members<'a> for Hash<'a> {
     }
 
     fn scan(self, cursor: u64, mut visit: impl FnMut(Field<'a>)) -> u64 {
-        map::scan::<Entry>(self.body, cursor, |entry| {
-            self.live(entry).into_iter().for_each(&mut visit)
-        })
+        map::scan::<Entry>(self.body, cursor, |entry| self.live(entry).into_iter().for_each(&mut visit))
     }
 
     fn random(self, rng: &mut Rng) -> Option<Field<'a>> {
@@ -217,19 +213,14 @@ impl<'a> HashMut<'a> {
             Some((spot, _)) => map::replace::<Entry>(&mut self.body, spot, draft)?,
             None => map::insert::<Entry>(&mut self.body, draft, None, MOST_PACKED)?,
         }
-        if deadline.is_some() && self.body.member_deadline().is_none_or(|due| deadline < Some(due))
-        {
+        if deadline.is_some() && self.body.member_deadline().is_none_or(|due| deadline < Some(due)) {
             self.body.set_member_deadline(deadline);
         }
         Ok(is_new)
     }
 
     /// Returns whether the field is there.
-    pub fn set_deadline(
-        &mut self,
-        name: &[u8],
-        deadline: Option<UnixMillis>,
-    ) -> Result<bool, OutOfMemory> {
+    pub fn set_deadline(&mut self, name: &[u8], deadline: Option<UnixMillis>) -> Result<bool, OutOfMemory> {
         let Some(field) = self.view().get(name) else { return Ok(false) };
         self.body.reserve(field.value.len())?;
         let value = SmallVec::<[u8; 256]>::from_slice(field.value);

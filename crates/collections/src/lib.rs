@@ -23,9 +23,7 @@ pub use list::{End, List, ListMut};
 pub use members::Members;
 pub use set::{Set, SetMut};
 pub use sorted_set::{Scored, SortedSet, SortedSetMut, Walk};
-pub use stream::{
-    BlockLimits, Consumer, Group, History, Keep, Pending, Stream, StreamEntry, StreamId, StreamMut,
-};
+pub use stream::{BlockLimits, Consumer, Group, History, Keep, Pending, Stream, StreamEntry, StreamId, StreamMut};
 
 #[cfg(test)]
 mod model_tests;

@@ -121,10 +121,7 @@ pub fn insert<L: Layout>(
         if format::len(root) < most_packed && may_pack(root, len) {
             let header = if root.is_empty() { PACKED_HEADER } else { 0 };
             let at = at.unwrap_or(root.len());
-            bytes::fill(
-                &mut body.splice(NodeId::ROOT, at..at, header + len)[header..],
-                draft.parts,
-            );
+            bytes::fill(&mut body.splice(NodeId::ROOT, at..at, header + len)[header..], draft.parts);
             COUNT.update(body.get_mut(NodeId::ROOT), |count| count + 1);
             return Ok(());
         }

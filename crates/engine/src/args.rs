@@ -46,12 +46,7 @@ impl std::ops::Deref for Word<'_> {
 
 impl<'a> Args<'a> {
     #[inline]
-    pub fn new(
-        request: Request<'a>,
-        next: usize,
-        hasher: &'a KeyHasher,
-        first_hash: Option<KeyHash>,
-    ) -> Self {
+    pub fn new(request: Request<'a>, next: usize, hasher: &'a KeyHasher, first_hash: Option<KeyHash>) -> Self {
         Self { request, next, hasher, first_hash }
     }
 
@@ -110,9 +105,7 @@ impl<'a> Args<'a> {
 
     /// An integer in `range`. Any other argument gives the `ERR` reply `message`.
     pub fn int_or(&mut self, range: RangeInclusive<i64>, message: &str) -> Result<i64> {
-        parse_i64(self.bytes()?)
-            .filter(|value| range.contains(value))
-            .ok_or_else(|| err!("{message}"))
+        parse_i64(self.bytes()?).filter(|value| range.contains(value)).ok_or_else(|| err!("{message}"))
     }
 
     /// An integer in `range`, with Redis's usual errors.
@@ -144,29 +137,19 @@ impl<'a> Args<'a> {
 
     /// Takes the next argument, which must name one of `options`.
     pub fn choice<T: Copy>(&mut self, options: &[(&str, T)]) -> Result<T> {
-        options
-            .iter()
-            .find(|(name, _)| self.flag(name))
-            .map(|&(_, value)| value)
-            .ok_or(Error::SYNTAX)
+        options.iter().find(|(name, _)| self.flag(name)).map(|&(_, value)| value).ok_or(Error::SYNTAX)
     }
 
     /// Takes all that is left.
     #[inline]
-    pub fn rest(
-        &mut self,
-    ) -> impl ExactSizeIterator<Item = &'a [u8]> + DoubleEndedIterator + Clone + use<'a> {
+    pub fn rest(&mut self) -> impl ExactSizeIterator<Item = &'a [u8]> + DoubleEndedIterator + Clone + use<'a> {
         self.request.skip(std::mem::replace(&mut self.next, self.request.len())).iter()
     }
 
     /// The error for a subcommand that is unknown, or has too many arguments.
     pub fn bad_subcommand(&self) -> Error {
-        let [name, subcommand] =
-            [0, 1].map(|index| excerpt(self.request.get(index).unwrap_or_default()));
-        err!(
-            "unknown subcommand or wrong number of arguments for '{subcommand}'. Try {} HELP.",
-            name.to_uppercase()
-        )
+        let [name, subcommand] = [0, 1].map(|index| excerpt(self.request.get(index).unwrap_or_default()));
+        err!("unknown subcommand or wrong number of arguments for '{subcommand}'. Try {} HELP.", name.to_uppercase())
     }
 
     /// Checks that no more than `count` arguments are left.

@@ -61,8 +61,7 @@ impl Context<'_, '_> {
         if self.session.is_restricted() {
             self.check_allowed(command)?;
         }
-        let (mut flags, mut shards, mut size) =
-            (command.flags, self.shards_of(call), request.extent());
+        let (mut flags, mut shards, mut size) = (command.flags, self.shards_of(call), request.extent());
         if command.is(Flags::RUNS_QUEUE) {
             let (queued_flags, queued_shards, queued_size) = self.session.queued();
             flags |= queued_flags;
@@ -110,9 +109,7 @@ impl Context<'_, '_> {
         let engine = self.engine();
         match hash {
             _ if command.is(Flags::ALL_SHARDS) => engine.all_shards(),
-            Some(hash) if command.has_one_key || engine.shards.len() == 1 => {
-                engine.shard_of(hash).into()
-            }
+            Some(hash) if command.has_one_key || engine.shards.len() == 1 => engine.shard_of(hash).into(),
             _ => command.keys_in(request).fold(ShardSet::EMPTY, |mut shards, (name, _)| {
                 shards |= engine.shard_of(engine.hasher.key(name).hash);
                 shards
@@ -125,18 +122,13 @@ impl Context<'_, '_> {
             Err(Error::fixed("NOAUTH Authentication required."))
         } else if self.session.in_transaction() && command.is(Flags::NO_MULTI) {
             Err(err!("Command not allowed inside a transaction"))
-        } else if self.session.is_subscriber()
-            && !self.reply.is_resp3()
-            && !command.is(Flags::SUBSCRIBER)
-        {
+        } else if self.session.is_subscriber() && !self.reply.is_resp3() && !command.is(Flags::SUBSCRIBER) {
             Err(err!(
                 "Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this \
                  context",
                 command.name
             ))
-        } else if self.session.is_monitor
-            && command.is(Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE)
-        {
+        } else if self.session.is_monitor && command.is(Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE) {
             Err(err!("Replica can't interact with the keyspace"))
         } else {
             Ok(())
@@ -149,8 +141,7 @@ impl Context<'_, '_> {
         if self.db.env.gate.contains(Gate::BUSY) {
             return if call.command.is(Flags::ALLOW_BUSY) { Ok(()) } else { Err(Stop::Busy) };
         }
-        let writes = flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
-            && !engine.scripts.is_read_only(call);
+        let writes = flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) && !engine.scripts.is_read_only(call);
         match engine.hold_if_paused(&self.session.client, writes, self.db.env.time.uptime) {
             Some(until) => Err(Stop::Postponed(until)),
             None => {
@@ -180,10 +171,7 @@ impl Context<'_, '_> {
         let name = request.get(0).unwrap_or_default();
         if name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:") {
             // A web page can make a browser send commands in the body of a request to this port.
-            tracing::warn!(
-                "Closed client {}: it sent an HTTP request",
-                self.session.client.peer.address
-            );
+            tracing::warn!("Closed client {}: it sent an HTTP request", self.session.client.peer.address);
             self.session.is_closing = true;
         } else {
             self.refuse(unresolved.command(), unresolved.error(request));
@@ -196,8 +184,7 @@ impl Context<'_, '_> {
             self.discard();
             let text = error.text(&command.name);
             let cause = text.strip_prefix("ERR ").unwrap_or(&text);
-            error =
-                Error::Reply(format!("EXECABORT Transaction discarded because of: {cause}").into());
+            error = Error::Reply(format!("EXECABORT Transaction discarded because of: {cause}").into());
         }
         self.session.doom_transaction();
         self.reject(command, error);
@@ -232,23 +219,16 @@ impl Context<'_, '_> {
 
         let mark = self.reply.len();
         self.db.env.command = command;
-        let result =
-            (command.handler)(self, &mut Args::new(request, command.words, &engine.hasher, hash));
+        let result = (command.handler)(self, &mut Args::new(request, command.words, &engine.hasher, hash));
         let is_blocked = result.is_err_and(|error| self.fail(command, error, mark));
 
         stats.calls.add(u64::from(!is_blocked));
         if let Some(start) = start.filter(|_| !is_blocked) {
             let duration = engine.host.uptime() - start;
-            stats.time(
-                duration,
-                if is_sampled { TIMING_SAMPLE } else { 1 },
-                self.db.env.config.latency_tracking,
-            );
+            stats.time(duration, if is_sampled { TIMING_SAMPLE } else { 1 }, self.db.env.config.latency_tracking);
             self.note_duration(call, duration);
         }
-        if self.db.env.gate.contains(Gate::MONITORED)
-            && !command.is(Flags::SKIP_MONITOR | Flags::ADMIN)
-        {
+        if self.db.env.gate.contains(Gate::MONITORED) && !command.is(Flags::SKIP_MONITOR | Flags::ADMIN) {
             self.feed_monitors(call);
         }
         if self.session.tracks_reads && command.is(Flags::READONLY) {

@@ -65,8 +65,7 @@ impl Engine {
         let (hasher, pool) = (KeyHasher::new(rng.u64(..)), PagePool::default());
         pool.restore_ballast();
         let shards = shard_count(&config);
-        let shards = (0..shards)
-            .map(|_| ShardCell::new(Store::new(&pool, hasher.clone(), config.databases)));
+        let shards = (0..shards).map(|_| ShardCell::new(Store::new(&pool, hasher.clone(), config.databases)));
         let engine = Self {
             host,
             shards: shards.collect(),
@@ -107,10 +106,7 @@ impl Engine {
     }
 
     /// Changes the settings as one step, or not at all.
-    pub(crate) fn reconfigure<E>(
-        &self,
-        change: impl FnOnce(&Config) -> Result<Config, E>,
-    ) -> Result<(), E> {
+    pub(crate) fn reconfigure<E>(&self, change: impl FnOnce(&Config) -> Result<Config, E>) -> Result<(), E> {
         let mut config = self.config.lock();
         let new = change(&config)?;
         self.memory.set_limit(&new);
@@ -180,9 +176,5 @@ fn shard_count(config: &Config) -> usize {
         0 => MAX_SHARDS,
         limit => 1 << (limit / (24 << 20)).clamp(4, MAX_SHARDS).ilog2(),
     };
-    if config.io_threads == 1 {
-        1
-    } else {
-        (4 * config.io_threads).next_power_of_two().min(affordable)
-    }
+    if config.io_threads == 1 { 1 } else { (4 * config.io_threads).next_power_of_two().min(affordable) }
 }

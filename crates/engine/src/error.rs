@@ -24,8 +24,7 @@ pub enum Error {
 
 impl Error {
     pub const SYNTAX: Self = Self::fixed("ERR syntax error");
-    pub const WRONG_TYPE: Self =
-        Self::fixed("WRONGTYPE Operation against a key holding the wrong kind of value");
+    pub const WRONG_TYPE: Self = Self::fixed("WRONGTYPE Operation against a key holding the wrong kind of value");
     pub const NOT_INTEGER: Self = Self::fixed("ERR value is not an integer or out of range");
     pub const NOT_FLOAT: Self = Self::fixed("ERR value is not a valid float");
     pub const NO_SUCH_KEY: Self = Self::fixed("ERR no such key");
@@ -33,8 +32,7 @@ impl Error {
     pub const OOM: Self = Self::fixed("OOM command not allowed when used memory > 'maxmemory'.");
 
     pub const TOO_LARGE: Self = Self::fixed("ERR the reply is too large");
-    pub const LONG_STRING: Self =
-        Self::fixed("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
+    pub const LONG_STRING: Self = Self::fixed("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
 
     /// `text` starts with the error's code.
     pub const fn fixed(text: &'static str) -> Self {

@@ -10,17 +10,10 @@ const DECIMALS: u32 = 17;
 
 /// Infinities pass; NaN, and digits that overflow or underflow to zero, do not.
 pub fn parse(text: &[u8]) -> Option<LongDouble> {
-    let mut text = str::from_utf8(text)
-        .ok()
-        .filter(|text| (1..MAX_TEXT).contains(&text.len()))?
-        .to_ascii_lowercase();
+    let mut text = str::from_utf8(text).ok().filter(|text| (1..MAX_TEXT).contains(&text.len()))?.to_ascii_lowercase();
     match text.strip_prefix(['+', '-']).unwrap_or(&text) {
         "inf" | "infinity" => {
-            return Some(if text.starts_with('-') {
-                -LongDouble::INFINITY
-            } else {
-                LongDouble::INFINITY
-            });
+            return Some(if text.starts_with('-') { -LongDouble::INFINITY } else { LongDouble::INFINITY });
         }
         hex if hex.starts_with("0x") && !hex.contains('p') => text.push_str("p0"),
         decimal if !decimal.split('e').next()?.contains(|digit: char| digit.is_ascii_digit()) => {
@@ -49,11 +42,8 @@ pub fn add(a: LongDouble, b: LongDouble) -> Option<LongDouble> {
 pub fn format(value: LongDouble) -> String {
     let bits = value.to_bits();
     let (significand, exponent) = (bits as u64, ((bits >> 64) as i32 & 0x7fff).max(1) - 16383 - 63);
-    let digits = if exponent >= 0 {
-        whole(significand, exponent as u32)
-    } else {
-        fractional(significand, -exponent as u32)
-    };
+    let digits =
+        if exponent >= 0 { whole(significand, exponent as u32) } else { fractional(significand, -exponent as u32) };
     if value.is_negative() && digits != "0" { format!("-{digits}") } else { digits }
 }
 
@@ -73,13 +63,7 @@ fn whole(significand: u64, shift: u32) -> String {
             carry /= BASE;
         }
     }
-    limbs
-        .iter()
-        .rev()
-        .map(|limb| format!("{limb:09}"))
-        .collect::<String>()
-        .trim_start_matches('0')
-        .to_owned()
+    limbs.iter().rev().map(|limb| format!("{limb:09}")).collect::<String>().trim_start_matches('0').to_owned()
 }
 
 /// `significand / 2^shift`, rounded to even at the last decimal.
@@ -106,17 +90,13 @@ mod tests {
             ("17179869184", "1.5", "17179869185.5"),
             ("1234.1", "0", "1234.09999999999999998"),
         ] {
-            assert_eq!(
-                format(add(parse(a.as_bytes()).unwrap(), parse(b.as_bytes()).unwrap()).unwrap()),
-                sum
-            );
+            assert_eq!(format(add(parse(a.as_bytes()).unwrap(), parse(b.as_bytes()).unwrap()).unwrap()), sum);
         }
     }
 
     #[test]
     fn only_numbers_parse() {
-        for bad in ["", " 1", "1 ", "nan", "1e5000", "1e-5000", ".", "1e", "e5", "-", "1.2.3", "0x"]
-        {
+        for bad in ["", " 1", "1 ", "nan", "1e5000", "1e-5000", ".", "1e", "e5", "-", "1.2.3", "0x"] {
             assert!(parse(bad.as_bytes()).is_none(), "{bad}");
         }
     }

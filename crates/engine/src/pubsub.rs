@@ -50,10 +50,7 @@ impl PubSub {
 
     pub fn remove(&mut self, topic: Topic, name: &[u8], client: ClientId) {
         let names = &mut self.0[topic as usize];
-        if names
-            .get_mut(name)
-            .is_some_and(|clients| clients.remove(&client).is_some() && clients.is_empty())
-        {
+        if names.get_mut(name).is_some_and(|clients| clients.remove(&client).is_some() && clients.is_empty()) {
             names.remove(name);
         }
     }
@@ -72,15 +69,11 @@ impl Env<'_> {
             subscribers.len()
         };
         let kind: &[u8] = if topic == Topic::Channel { b"message" } else { b"smessage" };
-        let direct = pubsub.0[topic as usize]
-            .get(channel)
-            .map_or(0, |clients| send(clients, &[kind, channel, payload]));
-        let patterns =
-            pubsub.0[Topic::Pattern as usize].iter().take_while(|_| topic == Topic::Channel);
+        let direct =
+            pubsub.0[topic as usize].get(channel).map_or(0, |clients| send(clients, &[kind, channel, payload]));
+        let patterns = pubsub.0[Topic::Pattern as usize].iter().take_while(|_| topic == Topic::Channel);
         let matching = patterns.filter(|(pattern, _)| glob::matches(pattern, channel));
         direct
-            + matching
-                .map(|(pattern, clients)| send(clients, &[b"pmessage", pattern, channel, payload]))
-                .sum::<usize>()
+            + matching.map(|(pattern, clients)| send(clients, &[b"pmessage", pattern, channel, payload])).sum::<usize>()
     }
 }

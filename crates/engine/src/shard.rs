@@ -179,13 +179,7 @@ pub struct Locks<'e> {
 impl<'e> Locks<'e> {
     pub fn new(engine: &'e Engine) -> Self {
         let (held, waited, hastened) = Default::default();
-        Self {
-            engine,
-            held,
-            guards: engine.shards.iter().map(|_| None).collect(),
-            waited,
-            hastened,
-        }
+        Self { engine, held, guards: engine.shards.iter().map(|_| None).collect(), waited, hastened }
     }
 
     #[inline]
@@ -286,16 +280,12 @@ impl<'e> Locks<'e> {
 
     #[inline(always)]
     pub fn get(&self, shard: ShardId) -> &Shard {
-        self.guards[shard.0]
-            .as_deref()
-            .expect("the command table names the shards that a command uses")
+        self.guards[shard.0].as_deref().expect("the command table names the shards that a command uses")
     }
 
     #[inline(always)]
     pub fn get_mut(&mut self, shard: ShardId) -> &mut Shard {
-        self.guards[shard.0]
-            .as_deref_mut()
-            .expect("the command table names the shards that a command uses")
+        self.guards[shard.0].as_deref_mut().expect("the command table names the shards that a command uses")
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Shard> {

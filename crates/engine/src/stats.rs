@@ -80,8 +80,7 @@ impl CommandStats {
         if histogram {
             let shift = (duration.0 | 4).ilog2() - 2;
             let bin = (shift as usize * 4 + (duration.0 >> shift) as usize).min(BINS - 1);
-            self.durations.get_or_init(|| (0..BINS).map(|_| Counter::default()).collect())[bin]
-                .add(weight);
+            self.durations.get_or_init(|| (0..BINS).map(|_| Counter::default()).collect())[bin].add(weight);
         }
     }
 }
@@ -114,9 +113,8 @@ pub struct Stats {
 impl Stats {
     pub fn new(workers: usize) -> Self {
         let commands = || TABLE.all().iter().map(|_| CommandStats::default()).collect();
-        let workers = (0..workers)
-            .map(|_| WorkerStats { counters: Default::default(), commands: commands() })
-            .collect();
+        let workers =
+            (0..workers).map(|_| WorkerStats { counters: Default::default(), commands: commands() }).collect();
         Self { workers, errors: Mutex::default(), readings: Mutex::new(Vec::with_capacity(17)) }
     }
 
@@ -129,32 +127,24 @@ impl Stats {
     }
 
     pub fn commands_processed(&self) -> u64 {
-        self.workers
-            .iter()
-            .flat_map(|worker| &worker.commands)
-            .map(|command| command.calls.get())
-            .sum()
+        self.workers.iter().flat_map(|worker| &worker.commands).map(|command| command.calls.get()).sum()
     }
 
     /// The calls that took less than each duration and no less than the one before, for the durations that have any.
     pub fn durations(&self, command: &Command) -> Vec<(Nanos, u64)> {
-        let histograms =
-            || self.workers.iter().filter_map(|worker| worker.command(command).durations.get());
+        let histograms = || self.workers.iter().filter_map(|worker| worker.command(command).durations.get());
         let end = |bin: usize| {
             if bin < 4 { bin as u64 + 1 } else { (bin as u64 % 4 + 5) << (bin / 4 - 1) }
         };
-        let bins =
-            (0..BINS).map(|bin| (Nanos(end(bin)), histograms().map(|bins| bins[bin].get()).sum()));
+        let bins = (0..BINS).map(|bin| (Nanos(end(bin)), histograms().map(|bins| bins[bin].get()).sum()));
         bins.filter(|&(_, calls)| calls > 0).collect()
     }
 
     pub fn count_error(&self, worker: &WorkerStats, text: &str) {
         worker.add(Stat::ErrorReplies, 1);
         let code = text.split_once(' ').map(|(code, _)| code);
-        let code = code.filter(|code| {
-            code.len() <= 32
-                && code.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-        });
+        let code = code
+            .filter(|code| code.len() <= 32 && code.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'));
         let mut errors = self.errors.lock();
         if let Some(count) = errors.get_mut(code.unwrap_or("ERR")) {
             *count += 1;
@@ -169,14 +159,7 @@ impl Stats {
 
     pub fn take_reading(&self, now: Nanos) {
         let mut readings = self.readings.lock();
-        readings.push((
-            now,
-            [
-                self.commands_processed(),
-                self.total(Stat::InputBytes),
-                self.total(Stat::OutputBytes),
-            ],
-        ));
+        readings.push((now, [self.commands_processed(), self.total(Stat::InputBytes), self.total(Stat::OutputBytes)]));
         if readings.len() > 16 {
             readings.remove(0);
         }
@@ -192,18 +175,11 @@ impl Stats {
 
     pub fn reset(&self) {
         for worker in &self.workers {
-            let resettable = worker
-                .counters
-                .iter()
-                .enumerate()
-                .filter(|&(stat, _)| stat != Stat::Changes as usize);
+            let resettable = worker.counters.iter().enumerate().filter(|&(stat, _)| stat != Stat::Changes as usize);
             resettable.for_each(|(_, counter)| counter.reset());
             for command in &worker.commands {
                 let totals = [&command.calls, &command.nanos, &command.rejected, &command.failed];
-                totals
-                    .into_iter()
-                    .chain(command.durations.get().into_iter().flatten())
-                    .for_each(Counter::reset);
+                totals.into_iter().chain(command.durations.get().into_iter().flatten()).for_each(Counter::reset);
             }
         }
         self.errors.lock().clear();

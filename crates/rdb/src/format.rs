@@ -60,9 +60,7 @@ pub const UNKNOWN: i64 = -1;
 
 /// The `width` bytes that follow a listpack's element of `len` bytes, so that it can be walked backwards.
 pub fn back_len(len: usize, width: usize) -> impl Iterator<Item = u8> {
-    (0..width).map(move |index| {
-        (len >> (7 * (width - 1 - index))) as u8 & 0x7f | if index == 0 { 0 } else { 0x80 }
-    })
+    (0..width).map(move |index| (len >> (7 * (width - 1 - index))) as u8 & 0x7f | if index == 0 { 0 } else { 0x80 })
 }
 
 /// The fewest bytes that [`back_len`] can have.

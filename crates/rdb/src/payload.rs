@@ -18,8 +18,7 @@ pub fn open(payload: &[u8]) -> Option<(&[u8], Version)> {
     let (checked, &checksum) = payload.split_last_chunk()?;
     let (contents, &version) = checked.split_last_chunk()?;
     let (version, checksum) = (Version(u16::from_le_bytes(version)), u64::from_le_bytes(checksum));
-    (version.is_readable() && (checksum == 0 || checksum == CRC.checksum(checked)))
-        .then_some((contents, version))
+    (version.is_readable() && (checksum == 0 || checksum == CRC.checksum(checked))).then_some((contents, version))
 }
 
 /// The payload of one value.

@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::ops::RangeInclusive;
 
 use ebb_collections::{
-    BlockLimits, End, Field, Hash, HashMut, List, ListMut, Members, Pending, Set, SetMut,
-    SortedSet, SortedSetMut, Stream, StreamId, StreamMut,
+    BlockLimits, End, Field, Hash, HashMut, List, ListMut, Members, Pending, Set, SetMut, SortedSet, SortedSetMut,
+    Stream, StreamId, StreamMut,
 };
 use ebb_rdb::{Error, Limits, Reader, Result, Value, ValueType, Version, Writer, payload};
 use ebb_store::{BodyMut, DbId, KeyHasher, Kind, PagePool, Place, Stamp, Store, UnixMillis};
@@ -13,8 +13,7 @@ use fastrand::Rng;
 
 const ALL: RangeInclusive<StreamId> = StreamId::ZERO..=StreamId::MAX;
 const BLOCKS: BlockLimits = BlockLimits { entries: 100, bytes: 4096 };
-const LIMITS: Limits =
-    Limits { longest_string: 1 << 24, has_room: &|_| true, stream_blocks: BLOCKS };
+const LIMITS: Limits = Limits { longest_string: 1 << 24, has_room: &|_| true, stream_blocks: BLOCKS };
 const KINDS: [Kind; 5] = [Kind::List, Kind::Set, Kind::SortedSet, Kind::Hash, Kind::Stream];
 
 /// A store of one value at a time.
@@ -41,9 +40,7 @@ impl Slot {
         let mut reader = Reader::new(contents, limits);
         let value_type = ValueType::new(reader.byte()?, version)?;
         match value_type.kind() {
-            Kind::String => {
-                self.store.replace(&mut self.place, Kind::String, &reader.string()?, None)?
-            }
+            Kind::String => self.store.replace(&mut self.place, Kind::String, &reader.string()?, None)?,
             kind => self.build(kind, |body| reader.collection(value_type, body))?,
         }
         if reader.rest().is_empty() { Ok(()) } else { Err(Error::Damaged("there is more")) }
@@ -54,9 +51,7 @@ impl Slot {
     }
 
     fn dump(&self) -> Vec<u8> {
-        payload::of(
-            Value::new(self.place.kind(), self.store.body(&self.place), UnixMillis(0)).unwrap(),
-        )
+        payload::of(Value::new(self.place.kind(), self.store.body(&self.place), UnixMillis(0)).unwrap())
     }
 
     fn describe(&self) -> String {
@@ -65,10 +60,9 @@ impl Slot {
             Kind::String => vec![text(body.root())],
             Kind::List => List::new(body).iter(End::Head).map(text).collect(),
             Kind::Set => Set::new(body).iter().map(text).collect(),
-            Kind::SortedSet => SortedSet::new(body)
-                .iter()
-                .map(|it| format!("{}={}", text(it.member), it.score))
-                .collect(),
+            Kind::SortedSet => {
+                SortedSet::new(body).iter().map(|it| format!("{}={}", text(it.member), it.score)).collect()
+            }
             Kind::Hash => Hash::new(body).iter().map(describe_field).collect(),
             Kind::Stream => describe_stream(Stream::new(body)),
         };
@@ -91,21 +85,13 @@ fn describe_field(field: Field) -> String {
 fn describe_stream(stream: Stream) -> Vec<String> {
     let mut items = Vec::new();
     for entry in stream.range(ALL) {
-        items.push(format!(
-            "{}:{}",
-            entry.id,
-            entry.fields().map(text).collect::<Vec<_>>().join(",")
-        ));
+        items.push(format!("{}:{}", entry.id, entry.fields().map(text).collect::<Vec<_>>().join(",")));
     }
     items.push(format!("last={}", stream.history().last_id));
     for group in stream.groups() {
         items.push(format!("{}>{}", text(group.name(stream)), group.last_delivered(stream)));
         for Pending { id, consumer, delivered_at, deliveries } in group.pending(stream, None, ALL) {
-            items.push(format!(
-                "{id}/{}/{}/{deliveries}",
-                text(consumer.name(stream)),
-                delivered_at.0
-            ));
+            items.push(format!("{id}/{}/{}/{deliveries}", text(consumer.name(stream)), delivered_at.0));
         }
     }
     items
@@ -114,12 +100,8 @@ fn describe_stream(stream: Stream) -> Vec<String> {
 /// Each payload that a peer wrote, with what it holds.
 fn peers() -> Vec<(Vec<u8>, &'static str)> {
     let lines: Vec<_> = include_str!("peers.txt").lines().skip(1).collect();
-    let bytes = |hex: &str| {
-        (0..hex.len())
-            .step_by(2)
-            .map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap())
-            .collect()
-    };
+    let bytes =
+        |hex: &str| (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
     lines.chunks(2).map(|pair| (bytes(pair[0].split_once(' ').unwrap().1), pair[1])).collect()
 }
 
@@ -162,8 +144,7 @@ fn fill_at_random(body: BodyMut, kind: Kind, len: usize, rng: &mut Rng) {
 
 fn fill_stream<'a>(stream: &mut StreamMut, values: impl Iterator<Item = &'a [u8]>, rng: &mut Rng) {
     let (group, mut millis) = (stream.add_group(b"group").unwrap(), 0);
-    let consumers =
-        [b"ann", b"bob"].map(|name| group.add_consumer(stream, name, UnixMillis(9)).unwrap());
+    let consumers = [b"ann", b"bob"].map(|name| group.add_consumer(stream, name, UnixMillis(9)).unwrap());
     for value in values {
         millis += 1 << rng.u8(..50);
         let id = StreamId { millis, sequence: rng.u64(..) >> rng.u8(..64) };
@@ -216,10 +197,7 @@ fn a_payload_that_is_cut_short_says_so() {
     for (payload, _) in peers() {
         let (contents, version) = payload::open(&payload).unwrap();
         for len in 0..contents.len() {
-            assert_eq!(
-                slot.load(&payload::seal(contents[..len].into(), version)),
-                Err(Error::Truncated)
-            );
+            assert_eq!(slot.load(&payload::seal(contents[..len].into(), version)), Err(Error::Truncated));
         }
     }
 }

@@ -96,8 +96,7 @@ impl Frame {
     pub fn read(input: &mut &[u8]) -> Result<Self, FrameError> {
         let mut rest = *input;
         let token = Token::read(&mut rest)?;
-        let mut items =
-            |len: usize| (0..len).map(|_| Self::read(&mut rest)).collect::<Result<Vec<_>, _>>();
+        let mut items = |len: usize| (0..len).map(|_| Self::read(&mut rest)).collect::<Result<Vec<_>, _>>();
         let frame = match token {
             Token::Status(text) => Self::Status(text.into()),
             Token::Error(text) => Self::Error(text.into()),
@@ -136,21 +135,13 @@ impl std::fmt::Display for Frame {
             Self::Status(text) | Self::Bulk(text) | Self::Double(text) | Self::BigNumber(text) => {
                 f.write_str(&String::from_utf8_lossy(text))
             }
-            Self::Verbatim(text) => {
-                f.write_str(&String::from_utf8_lossy(text.get(4..).unwrap_or_default()))
-            }
+            Self::Verbatim(text) => f.write_str(&String::from_utf8_lossy(text.get(4..).unwrap_or_default())),
             Self::Error(text) => write!(f, "-{}", String::from_utf8_lossy(text)),
             Self::Int(value) => write!(f, "{value}"),
             Self::Boolean(value) => write!(f, "{value}"),
             Self::NullBulk | Self::NullArray | Self::Null => f.write_str("nil"),
             Self::Map(items) => {
-                write!(
-                    f,
-                    "{{{}}}",
-                    joined(
-                        items.chunks(2).map(|pair| format!("{}: {}", pair[0], pair[1])).collect()
-                    )
-                )
+                write!(f, "{{{}}}", joined(items.chunks(2).map(|pair| format!("{}: {}", pair[0], pair[1])).collect()))
             }
             _ => write!(f, "[{}]", joined(self.items().iter().map(Self::to_string).collect())),
         }

@@ -29,8 +29,7 @@ pub fn parse_i64(text: &[u8]) -> Option<i64> {
 pub fn parse_f64(text: &[u8]) -> Option<f64> {
     let Ok(value) = fast_float2::parse::<f64, _>(text) else { return parse_hex(text) };
     let mut significand = text.iter().take_while(|byte| !byte.eq_ignore_ascii_case(&b'e'));
-    let out_of_range = (value.is_infinite() || value == 0.0)
-        && significand.any(|byte| matches!(byte, b'1'..=b'9'));
+    let out_of_range = (value.is_infinite() || value == 0.0) && significand.any(|byte| matches!(byte, b'1'..=b'9'));
     (!value.is_nan() && !out_of_range).then_some(value)
 }
 
@@ -119,12 +118,9 @@ fn shortest_decimal(value: f64) -> (u64, i32) {
     let text = buffer.format_finite(value);
     let (mantissa, exponent) = text.split_once('e').unwrap_or((text, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let mut significand = whole
-        .bytes()
-        .chain(fraction.bytes())
-        .fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'));
-    let mut scale =
-        exponent.parse::<i32>().expect("ryu prints a decimal exponent") - fraction.len() as i32;
+    let mut significand =
+        whole.bytes().chain(fraction.bytes()).fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'));
+    let mut scale = exponent.parse::<i32>().expect("ryu prints a decimal exponent") - fraction.len() as i32;
     while significand % 10 == 0 {
         significand /= 10;
         scale += 1;
@@ -138,12 +134,8 @@ mod tests {
 
     #[test]
     fn hexadecimal_doubles_parse_as_in_c() {
-        assert_eq!(
-            ["0x10", "-0X.8", "0x1.8p1"].map(|text| parse_f64(text.as_bytes())),
-            [16.0, -0.5, 3.0].map(Some)
-        );
-        for text in ["0x", "0x.", "0xp1", "0x1p", "0x1p9999", "0x1p-9999", "0x1g", "0x-1", "0x1..2"]
-        {
+        assert_eq!(["0x10", "-0X.8", "0x1.8p1"].map(|text| parse_f64(text.as_bytes())), [16.0, -0.5, 3.0].map(Some));
+        for text in ["0x", "0x.", "0xp1", "0x1p", "0x1p9999", "0x1p-9999", "0x1g", "0x-1", "0x1..2"] {
             assert_eq!(parse_f64(text.as_bytes()), None, "{text}");
         }
     }
@@ -152,18 +144,7 @@ mod tests {
     fn integers_must_be_canonical() {
         assert_eq!(parse_i64(b"-9223372036854775808"), Some(i64::MIN));
         assert_eq!(parse_i64(b"9223372036854775807"), Some(i64::MAX));
-        for bad in [
-            "",
-            "-",
-            "-0",
-            "+1",
-            "01",
-            " 1",
-            "1 ",
-            "1.0",
-            "9223372036854775808",
-            "99999999999999999999",
-        ] {
+        for bad in ["", "-", "-0", "+1", "01", " 1", "1 ", "1.0", "9223372036854775808", "99999999999999999999"] {
             assert_eq!(parse_i64(bad.as_bytes()), None, "{bad}");
         }
     }
@@ -179,18 +160,8 @@ mod tests {
 
     #[test]
     fn doubles_print_as_in_redis() {
-        for text in [
-            "0",
-            "-0",
-            "1.5",
-            "-0.001",
-            "0.000001",
-            "1e-7",
-            "1e+20",
-            "100000000000000000",
-            "1.2345e-5",
-            "inf",
-        ] {
+        for text in ["0", "-0", "1.5", "-0.001", "0.000001", "1e-7", "1e+20", "100000000000000000", "1.2345e-5", "inf"]
+        {
             assert_eq!(DoubleText::new(text.parse().unwrap()).as_bytes(), text.as_bytes());
         }
     }
@@ -198,9 +169,7 @@ mod tests {
     #[test]
     fn printed_doubles_read_back_exactly() {
         let mut rng = fastrand::Rng::with_seed(1);
-        for value in
-            (0..20_000).map(|_| f64::from_bits(rng.u64(..))).filter(|value| !value.is_nan())
-        {
+        for value in (0..20_000).map(|_| f64::from_bits(rng.u64(..))).filter(|value| !value.is_nan()) {
             assert_eq!(parse_f64(DoubleText::new(value).as_bytes()), Some(value));
         }
     }

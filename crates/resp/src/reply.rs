@@ -100,9 +100,8 @@ impl Reply {
 
     #[cold]
     fn grow(&mut self, len: usize) -> bool {
-        self.overflowed = self.overflowed
-            || self.bytes.len() + len > self.limit
-            || self.bytes.try_reserve(len).is_err();
+        self.overflowed =
+            self.overflowed || self.bytes.len() + len > self.limit || self.bytes.try_reserve(len).is_err();
         !self.overflowed
     }
 
@@ -118,9 +117,7 @@ impl Reply {
     fn header(&mut self, kind: u8, number: i64) {
         match number {
             0..10 => self.raw(&[kind, b'0' + number as u8, b'\r', b'\n']),
-            10..100 => {
-                self.raw(&[kind, b'0' + number as u8 / 10, b'0' + number as u8 % 10, b'\r', b'\n'])
-            }
+            10..100 => self.raw(&[kind, b'0' + number as u8 / 10, b'0' + number as u8 % 10, b'\r', b'\n']),
             _ => self.long_header(kind, number),
         }
     }
@@ -143,10 +140,7 @@ impl Reply {
         let start = self.len() + 1;
         self.line(kind, text);
         if let Some(written) = self.bytes.get_mut(start..start + text.len()) {
-            written
-                .iter_mut()
-                .filter(|byte| matches!(byte, b'\r' | b'\n'))
-                .for_each(|byte| *byte = b' ');
+            written.iter_mut().filter(|byte| matches!(byte, b'\r' | b'\n')).for_each(|byte| *byte = b' ');
         }
     }
 
@@ -183,11 +177,7 @@ impl Reply {
 
     /// A RESP3 boolean; 1 or 0 in RESP2.
     pub fn boolean(&mut self, value: bool) {
-        if self.is_resp3() {
-            self.line(b'#', if value { b"t" } else { b"f" })
-        } else {
-            self.flag(value)
-        }
+        if self.is_resp3() { self.line(b'#', if value { b"t" } else { b"f" }) } else { self.flag(value) }
     }
 
     #[inline]
@@ -213,10 +203,7 @@ impl Reply {
     }
 
     /// An array of bulk strings.
-    pub fn bulks<T: AsRef<[u8]>>(
-        &mut self,
-        items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
-    ) {
+    pub fn bulks<T: AsRef<[u8]>>(&mut self, items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) {
         let items = items.into_iter();
         self.array(items.len());
         items.for_each(|item| self.bulk(item));
@@ -305,19 +292,13 @@ mod tests {
             reply.verbatim(b"txt", "hi");
             reply.int(-120);
         };
-        assert_eq!(
-            written(Protocol::Resp2, write),
-            "*2\r\n$3\r\n1.5\r\n$-1\r\n$2\r\nhi\r\n:-120\r\n"
-        );
+        assert_eq!(written(Protocol::Resp2, write), "*2\r\n$3\r\n1.5\r\n$-1\r\n$2\r\nhi\r\n:-120\r\n");
         assert_eq!(written(Protocol::Resp3, write), "%1\r\n,1.5\r\n_\r\n=6\r\ntxt:hi\r\n:-120\r\n");
     }
 
     #[test]
     fn an_error_cannot_smuggle_a_second_reply() {
-        assert_eq!(
-            written(Protocol::Resp2, |reply| reply.error("ERR a\r\n+OK")),
-            "-ERR a  +OK\r\n"
-        );
+        assert_eq!(written(Protocol::Resp2, |reply| reply.error("ERR a\r\n+OK")), "-ERR a  +OK\r\n");
     }
 
     #[test]

@@ -104,10 +104,7 @@ impl OwnedRequest {
 
 impl From<Request<'_>> for OwnedRequest {
     fn from(request: Request) -> Self {
-        let mut owned = Self {
-            bytes: Vec::with_capacity(request.extent()),
-            spans: Vec::with_capacity(request.len()),
-        };
+        let mut owned = Self { bytes: Vec::with_capacity(request.extent()), spans: Vec::with_capacity(request.len()) };
         request.iter().for_each(|argument| owned.push(argument));
         owned
     }
@@ -166,12 +163,7 @@ impl Parser {
     ///
     /// `input` is under 4 GiB. It is mutable because inline commands are unquoted in place.
     #[inline]
-    pub fn next(
-        &mut self,
-        input: &mut [u8],
-        spans: &mut Vec<Span>,
-        limits: Limits,
-    ) -> Result<bool, ProtocolError> {
+    pub fn next(&mut self, input: &mut [u8], spans: &mut Vec<Span>, limits: Limits) -> Result<bool, ProtocolError> {
         if self.missing == 0 {
             match input.get(self.at) {
                 None => return Ok(false),
@@ -261,9 +253,7 @@ fn length_line(
     let digit = |byte: u8| i64::from(byte - b'0');
     match input[at..] {
         [only @ b'0'..=b'9', b'\r', _, ..] => Ok(Some((digit(only), at + 3))),
-        [tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _, ..] => {
-            Ok(Some((digit(tens) * 10 + digit(ones), at + 4)))
-        }
+        [tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _, ..] => Ok(Some((digit(tens) * 10 + digit(ones), at + 4))),
         _ => any_length_line(input, at, errors),
     }
 }
@@ -275,9 +265,7 @@ fn any_length_line(
 ) -> Result<Option<(i64, usize)>, ProtocolError> {
     let rest = &input[at..];
     match memchr::memchr(b'\r', rest) {
-        Some(len) if len + 1 < rest.len() => {
-            Ok(Some((parse_i64(&rest[..len]).ok_or(invalid)?, at + len + 2)))
-        }
+        Some(len) if len + 1 < rest.len() => Ok(Some((parse_i64(&rest[..len]).ok_or(invalid)?, at + len + 2))),
         None if rest.len() > MAX_LINE => Err(endless),
         _ => Ok(None),
     }
@@ -289,13 +277,8 @@ mod tests {
 
     const LIMITS: Limits = Limits { max_bulk_len: 1000, authenticated: true };
 
-    fn parse_in_steps(
-        bytes: &[u8],
-        step: usize,
-        limits: Limits,
-    ) -> Result<Vec<Vec<Vec<u8>>>, ProtocolError> {
-        let (mut parser, mut input, mut spans, mut requests) =
-            (Parser::default(), vec![], vec![], vec![]);
+    fn parse_in_steps(bytes: &[u8], step: usize, limits: Limits) -> Result<Vec<Vec<Vec<u8>>>, ProtocolError> {
+        let (mut parser, mut input, mut spans, mut requests) = (Parser::default(), vec![], vec![], vec![]);
         for chunk in bytes.chunks(step) {
             input.extend_from_slice(chunk);
             while parser.next(&mut input, &mut spans, limits)? {
@@ -311,11 +294,8 @@ mod tests {
     #[test]
     fn the_split_of_the_stream_changes_nothing() {
         let long = "x".repeat(123);
-        let stream = format!(
-            "*2\r\n$3\r\nGET\r\n$0\r\n\r\n*-1\r\n\r\nset 'a b' c\n*1\r\n$123\r\n{long}\r\n"
-        );
-        let expected: [&[&[u8]]; 5] =
-            [&[b"GET", b""], &[], &[], &[b"set", b"a b", b"c"], &[long.as_bytes()]];
+        let stream = format!("*2\r\n$3\r\nGET\r\n$0\r\n\r\n*-1\r\n\r\nset 'a b' c\n*1\r\n$123\r\n{long}\r\n");
+        let expected: [&[&[u8]]; 5] = [&[b"GET", b""], &[], &[], &[b"set", b"a b", b"c"], &[long.as_bytes()]];
         for step in 1..stream.len() {
             assert_eq!(parse_in_steps(stream.as_bytes(), step, LIMITS).unwrap(), expected);
         }
@@ -342,13 +322,7 @@ mod tests {
     #[test]
     fn strangers_may_declare_little() {
         let limits = Limits { max_bulk_len: 1 << 29, authenticated: false };
-        assert_eq!(
-            parse_in_steps(b"*11\r\n", 99, limits),
-            Err(ProtocolError::UnauthenticatedArray)
-        );
-        assert_eq!(
-            parse_in_steps(b"*1\r\n$16385\r\n", 99, limits),
-            Err(ProtocolError::UnauthenticatedBulk)
-        );
+        assert_eq!(parse_in_steps(b"*11\r\n", 99, limits), Err(ProtocolError::UnauthenticatedArray));
+        assert_eq!(parse_in_steps(b"*1\r\n$16385\r\n", 99, limits), Err(ProtocolError::UnauthenticatedBulk));
     }
 }

@@ -12,10 +12,7 @@ pub fn split(mut line: &[u8]) -> Result<Vec<Vec<u8>>, UnbalancedQuotes> {
         if line.is_empty() {
             return Ok(words);
         }
-        let bare = line
-            .iter()
-            .take_while(|byte| !byte.is_ascii_whitespace() && !b"\"'".contains(byte))
-            .count();
+        let bare = line.iter().take_while(|byte| !byte.is_ascii_whitespace() && !b"\"'".contains(byte)).count();
         let mut word = line[..bare].to_vec();
         line = match &line[bare..] {
             [quote @ (b'"' | b'\''), rest @ ..] => unquote(*quote, rest, &mut word)?,
@@ -26,34 +23,20 @@ pub fn split(mut line: &[u8]) -> Result<Vec<Vec<u8>>, UnbalancedQuotes> {
 }
 
 /// Appends the text up to the closing `quote` to `word`, and returns what follows it.
-fn unquote<'a>(
-    quote: u8,
-    mut text: &'a [u8],
-    word: &mut Vec<u8>,
-) -> Result<&'a [u8], UnbalancedQuotes> {
+fn unquote<'a>(quote: u8, mut text: &'a [u8], word: &mut Vec<u8>) -> Result<&'a [u8], UnbalancedQuotes> {
     let hex = |digit: &u8| char::from(*digit).to_digit(16).map(|value| value as u8);
     loop {
         let (byte, rest) = match (quote, text) {
             (_, []) => return Err(UnbalancedQuotes),
-            (b'"', [b'\\', b'x', high, low, rest @ ..])
-                if let (Some(high), Some(low)) = (hex(high), hex(low)) =>
-            {
+            (b'"', [b'\\', b'x', high, low, rest @ ..]) if let (Some(high), Some(low)) = (hex(high), hex(low)) => {
                 (high << 4 | low, rest)
             }
-            (b'"', [b'\\', letter, rest @ ..]) => (
-                ESCAPES
-                    .iter()
-                    .find(|escape| escape.0 == *letter)
-                    .map_or(*letter, |escape| escape.1),
-                rest,
-            ),
+            (b'"', [b'\\', letter, rest @ ..]) => {
+                (ESCAPES.iter().find(|escape| escape.0 == *letter).map_or(*letter, |escape| escape.1), rest)
+            }
             (b'\'', [b'\\', b'\'', rest @ ..]) => (b'\'', rest),
             (_, [byte, rest @ ..]) if *byte == quote => {
-                return if rest.first().is_none_or(u8::is_ascii_whitespace) {
-                    Ok(rest)
-                } else {
-                    Err(UnbalancedQuotes)
-                };
+                return if rest.first().is_none_or(u8::is_ascii_whitespace) { Ok(rest) } else { Err(UnbalancedQuotes) };
             }
             (_, [byte, rest @ ..]) => (*byte, rest),
         };
@@ -62,15 +45,8 @@ fn unquote<'a>(
     }
 }
 
-const ESCAPES: [(u8, u8); 7] = [
-    (b'n', b'\n'),
-    (b'r', b'\r'),
-    (b't', b'\t'),
-    (b'a', 7),
-    (b'b', 8),
-    (b'"', b'"'),
-    (b'\\', b'\\'),
-];
+const ESCAPES: [(u8, u8); 7] =
+    [(b'n', b'\n'), (b'r', b'\r'), (b't', b'\t'), (b'a', 7), (b'b', 8), (b'"', b'"'), (b'\\', b'\\')];
 
 /// `bytes` as one double-quoted word of printable ASCII, which [`split`] reads back.
 pub fn quote(bytes: &[u8]) -> String {

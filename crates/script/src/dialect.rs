@@ -38,8 +38,7 @@ pub fn compile(lua: &mut Lua, source: &[u8], name: &CStr) -> bool {
 
 /// Fails with the place of a number that only LuaJIT would accept.
 fn translate(source: &[u8]) -> Result<Vec<u8>, Range<usize>> {
-    let callees: Vec<_> =
-        SINGLE_RESULT.into_iter().filter(|callee| !may_be_shadowed(source, callee[0])).collect();
+    let callees: Vec<_> = SINGLE_RESULT.into_iter().filter(|callee| !may_be_shadowed(source, callee[0])).collect();
     let mut output = Vec::with_capacity(source.len() + 16);
     let mut tokens = Tokens { source, at: 0 };
     let mut depth = 0usize;
@@ -91,8 +90,7 @@ fn may_be_shadowed(source: &[u8], name: &str) -> bool {
 
 fn is_foreign_number(token: &[u8]) -> bool {
     matches!(token, [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..])
-        && (matches!(token, [b'0', b'b' | b'B', ..])
-            || token.iter().any(|byte| b"_iIlLuU".contains(byte)))
+        && (matches!(token, [b'0', b'b' | b'B', ..]) || token.iter().any(|byte| b"_iIlLuU".contains(byte)))
 }
 
 fn copy_string(token: &[u8], output: &mut Vec<u8>) {
@@ -127,8 +125,7 @@ impl<'a> Iterator for Tokens<'a> {
     fn next(&mut self) -> Option<&'a [u8]> {
         loop {
             let rest = &self.source[self.at..];
-            let run =
-                |within: fn(u8) -> bool| rest.iter().take_while(|&&byte| within(byte)).count();
+            let run = |within: fn(u8) -> bool| rest.iter().take_while(|&&byte| within(byte)).count();
             let (len, is_token) = match rest {
                 [] => return None,
                 [b' ' | b'\t'..=b'\r', ..] => (1, false),
@@ -138,9 +135,7 @@ impl<'a> Iterator for Tokens<'a> {
                 }
                 [b'"' | b'\'', ..] => (string_len(rest), true),
                 [b'.', b'.', ..] => (run(|byte| byte == b'.').min(3), true),
-                [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => {
-                    (run(|byte| is_name_byte(byte) || byte == b'.'), true)
-                }
+                [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => (run(|byte| is_name_byte(byte) || byte == b'.'), true),
                 _ => (long_bracket_len(rest).unwrap_or_else(|| run(is_name_byte).max(1)), true),
             };
             self.at += len;
@@ -209,10 +204,7 @@ mod tests {
         for _ in 0..20_000 {
             let source: String = (0..12).map(|_| parts[rng.usize(..parts.len())]).collect();
             if let Ok(output) = translate(source.as_bytes()) {
-                assert_eq!(
-                    memchr::memchr_iter(b'\n', &output).count(),
-                    source.matches('\n').count()
-                );
+                assert_eq!(memchr::memchr_iter(b'\n', &output).count(), source.matches('\n').count());
             }
         }
     }

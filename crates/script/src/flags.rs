@@ -61,13 +61,10 @@ pub(crate) fn script_header(script: &[u8]) -> Result<(Option<Flags>, &[u8]), Err
     }
     let mut flags = Flags::default();
     for option in &words[1..] {
-        let names = option
-            .strip_prefix(b"flags=")
-            .ok_or_else(|| Error::new(&[b"Unknown lua shebang option: ", option]))?;
+        let names =
+            option.strip_prefix(b"flags=").ok_or_else(|| Error::new(&[b"Unknown lua shebang option: ", option]))?;
         for name in names.split(|&byte| byte == b',').filter(|_| !names.is_empty()) {
-            flags = flags
-                .with(name)
-                .ok_or_else(|| Error::new(&[b"Unexpected flag in script shebang: ", name]))?;
+            flags = flags.with(name).ok_or_else(|| Error::new(&[b"Unexpected flag in script shebang: ", name]))?;
         }
     }
     Ok((Some(flags), source))

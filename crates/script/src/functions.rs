@@ -170,11 +170,7 @@ impl Functions {
     }
 
     /// The libraries that must go for `new` to come in, provided that no name then occurs twice.
-    fn displaced_by(
-        &self,
-        new: &BTreeMap<Vec<u8>, Library>,
-        on_conflict: OnConflict,
-    ) -> Result<Vec<Vec<u8>>, Error> {
+    fn displaced_by(&self, new: &BTreeMap<Vec<u8>, Library>, on_conflict: OnConflict) -> Result<Vec<Vec<u8>>, Error> {
         let goes = |name: &&Vec<u8>| on_conflict == OnConflict::Flush || new.contains_key(*name);
         let displaced: Vec<_> = self.libraries.keys().filter(goes).cloned().collect();
         if let (OnConflict::Refuse, Some(name)) = (on_conflict, displaced.first()) {
@@ -186,11 +182,7 @@ impl Functions {
         for function in new.values().flat_map(|library| &library.functions) {
             let key = function.key();
             if (self.by_key.contains_key(&key) && !freed.contains(&key)) || !taken.insert(key) {
-                return Err(Error::new(&[
-                    b"Function ",
-                    function.name.as_bytes(),
-                    b" already exists",
-                ]));
+                return Err(Error::new(&[b"Function ", function.name.as_bytes(), b" already exists"]));
             }
         }
         Ok(displaced)

@@ -5,9 +5,7 @@
 
 // LuaJIT raises an error by unwinding, and must pass through this crate's frames to do it.
 #[cfg(panic = "abort")]
-compile_error!(
-    "ebb-script needs `panic = \"unwind\"`: otherwise a script's error aborts the process"
-);
+compile_error!("ebb-script needs `panic = \"unwind\"`: otherwise a script's error aborts the process");
 
 mod convert;
 mod dialect;
@@ -38,10 +36,7 @@ pub struct Scripting {
 impl Scripting {
     /// `memory_limit` caps each interpreter, in bytes. `seed` starts `math.random`.
     pub fn new(memory_limit: usize, seed: u32) -> Self {
-        Self {
-            scripts: Scripts::new(memory_limit, seed),
-            functions: Functions::new(memory_limit, seed),
-        }
+        Self { scripts: Scripts::new(memory_limit, seed), functions: Functions::new(memory_limit, seed) }
     }
 
     pub fn set_memory_limit(&mut self, bytes: usize) {

@@ -78,9 +78,7 @@ impl Sandbox {
             lua.keep()
         });
         compiled.map_err(|failure| match mode {
-            Mode::Scripts => {
-                Error::new(&[b"Error compiling script (new function): ", &failure.text])
-            }
+            Mode::Scripts => Error::new(&[b"Error compiling script (new function): ", &failure.text]),
             Mode::Functions => Error::new(&[b"Error compiling function: ", &failure.text]),
         })
     }
@@ -213,13 +211,7 @@ impl Program<'_> {
     }
 
     /// Runs it and writes exactly one reply. The first `key_count` of `arguments` are keys.
-    pub fn run(
-        &mut self,
-        server: &mut dyn Server,
-        arguments: Request,
-        key_count: usize,
-        reply: &mut Reply,
-    ) -> Outcome {
+    pub fn run(&mut self, server: &mut dyn Server, arguments: Request, key_count: usize, reply: &mut Reply) -> Outcome {
         let Sandbox { mode, memory_limit, .. } = *self.sandbox;
         let vm = self.sandbox.vm.as_mut().expect("a compiled program has an interpreter");
         let (environment, slot, start) = (vm.environment, self.slot, reply.len());
@@ -254,8 +246,7 @@ impl Program<'_> {
         let text = error_text(failure, mode);
         let Some((chunk, line)) = &failure.location else { return text };
         let line = line.to_string();
-        [&text[..], b" script: ", self.name(), b", on ", chunk, b":", line.as_bytes(), b"."]
-            .concat()
+        [&text[..], b" script: ", self.name(), b", on ", chunk, b":", line.as_bytes(), b"."].concat()
     }
 }
 
@@ -270,9 +261,7 @@ fn push_strings<'a>(lua: &mut Lua, strings: impl ExactSizeIterator<Item = &'a [u
 
 fn error_text(failure: &Failure, mode: Mode) -> Vec<u8> {
     match (failure.stop, mode) {
-        (Some(Stop::Killed), Mode::Scripts) => {
-            b"ERR Script killed by user with SCRIPT KILL...".into()
-        }
+        (Some(Stop::Killed), Mode::Scripts) => b"ERR Script killed by user with SCRIPT KILL...".into(),
         (Some(Stop::Killed), _) => b"ERR Script killed by user with FUNCTION KILL...".into(),
         (Some(Stop::TimedOut), _) => b"ERR FUNCTION LOAD timeout".into(),
         (Some(Stop::StackOverflow), _) => b"ERR C stack overflow".into(),

@@ -71,8 +71,7 @@ impl Scripts {
 
     /// `SCRIPT EXISTS`.
     pub fn contains(&self, sha: &[u8]) -> bool {
-        Sha::from_text(sha)
-            .is_some_and(|sha| self.loaded.contains_key(&sha) || self.evaluated.contains_key(&sha))
+        Sha::from_text(sha).is_some_and(|sha| self.loaded.contains_key(&sha) || self.evaluated.contains_key(&sha))
     }
 
     /// `SCRIPT FLUSH`.
@@ -114,8 +113,7 @@ impl Scripts {
     /// Scans for the oldest, which costs less than the compilation that it follows.
     fn make_room(&mut self) {
         if self.evaluated.len() >= MAX_EVALUATED
-            && let Some((&sha, &oldest)) =
-                self.evaluated.iter().min_by_key(|(_, script)| script.last_use)
+            && let Some((&sha, &oldest)) = self.evaluated.iter().min_by_key(|(_, script)| script.last_use)
         {
             self.evaluated.remove(&sha);
             self.sandbox.release([oldest.slot]);

@@ -110,9 +110,7 @@ impl<'a> BodyMut<'a> {
     pub fn get(&self, node: NodeId) -> &[u8] {
         match node.index() {
             None => self.store.value(self.place),
-            Some(index) => {
-                self.store.lists[list(self.place.head.nodes)].get(&self.store.heap, index)
-            }
+            Some(index) => self.store.lists[list(self.place.head.nodes)].get(&self.store.heap, index),
         }
     }
 
@@ -121,9 +119,7 @@ impl<'a> BodyMut<'a> {
         *self.changed = true;
         match node.index() {
             None => self.store.value_mut(self.place),
-            Some(index) => {
-                self.store.lists[list(self.place.head.nodes)].get_mut(&mut self.store.heap, index)
-            }
+            Some(index) => self.store.lists[list(self.place.head.nodes)].get_mut(&mut self.store.heap, index),
         }
     }
 
@@ -134,9 +130,9 @@ impl<'a> BodyMut<'a> {
         if range.len() != len {
             match node.index() {
                 None => self.store.splice_value(self.place, range, len),
-                Some(index) => self.store.change_nodes(self.place, |nodes, heap, _| {
-                    nodes.splice(heap, index, range, len)
-                }),
+                Some(index) => {
+                    self.store.change_nodes(self.place, |nodes, heap, _| nodes.splice(heap, index, range, len))
+                }
             }
             .expect(RESERVED);
         }
@@ -153,9 +149,7 @@ impl<'a> BodyMut<'a> {
             self.set_head(Head { nodes, ..self.place.head });
         }
         NodeId(
-            self.store
-                .change_nodes(self.place, |nodes, heap, list| nodes.add(heap, list, len))
-                .expect(RESERVED) as u32
+            self.store.change_nodes(self.place, |nodes, heap, list| nodes.add(heap, list, len)).expect(RESERVED) as u32
                 + 1,
         )
     }

@@ -45,13 +45,8 @@ mod tests {
     fn each_length_gets_the_smallest_class_that_holds_it() {
         for len in 1..=LARGEST {
             let class = class_of(len);
-            assert!(
-                size_of_class(class) >= len && (class == 0 || size_of_class(class - 1) < len),
-                "{len}"
-            );
-            assert!(
-                size_of_class(class) - len <= (len / 16).max(3).max(SMALLEST.saturating_sub(len))
-            );
+            assert!(size_of_class(class) >= len && (class == 0 || size_of_class(class - 1) < len), "{len}");
+            assert!(size_of_class(class) - len <= (len / 16).max(3).max(SMALLEST.saturating_sub(len)));
         }
     }
 
@@ -61,10 +56,7 @@ mod tests {
             let size = size_of_class(class);
             assert_eq!(span_len(class, 0), size.next_multiple_of(PAGE));
             let len = span_len(class, 1 << 30);
-            assert!(
-                (1..=MAX_SLOTS).contains(&(len / size)) && len % size * 32 <= len,
-                "{size} in {len}"
-            );
+            assert!((1..=MAX_SLOTS).contains(&(len / size)) && len % size * 32 <= len, "{size} in {len}");
         }
     }
 }

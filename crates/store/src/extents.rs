@@ -67,10 +67,8 @@ impl Extents {
     pub fn take_aligned(&mut self, most: usize, unit: usize) -> Option<Extent> {
         let &(len, start) = self.by_len.last()?;
         let end = (start + len) / unit * unit;
-        let first =
-            start.next_multiple_of(unit).max(end.saturating_sub(most.next_multiple_of(unit)));
-        (first < end)
-            .then(|| self.carve(Extent { start, len }, Extent { start: first, len: end - first }))
+        let first = start.next_multiple_of(unit).max(end.saturating_sub(most.next_multiple_of(unit)));
+        (first < end).then(|| self.carve(Extent { start, len }, Extent { start: first, len: end - first }))
     }
 
     fn carve(&mut self, whole: Extent, part: Extent) -> Extent {
@@ -108,9 +106,7 @@ mod tests {
             let len = rng.usize(1..40);
             let extent = match rng.u8(..5) {
                 0 | 1 => extents.take(len),
-                2 => extents
-                    .take_aligned(len, 4)
-                    .inspect(|got| assert!(got.start % 4 == 0 && got.len % 4 == 0)),
+                2 => extents.take_aligned(len, 4).inspect(|got| assert!(got.start % 4 == 0 && got.len % 4 == 0)),
                 _ if taken.is_empty() => None,
                 _ => {
                     let extent: Extent = taken.swap_remove(rng.usize(..taken.len()));
@@ -125,10 +121,7 @@ mod tests {
                 taken.push(extent);
             }
             assert_eq!(extents.bytes(), free.iter().filter(|&&free| free).count());
-            assert_eq!(
-                extents.longest(),
-                free.split(|&free| !free).map(<[bool]>::len).max().unwrap()
-            );
+            assert_eq!(extents.longest(), free.split(|&free| !free).map(<[bool]>::len).max().unwrap());
         }
     }
 }

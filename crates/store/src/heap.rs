@@ -176,23 +176,15 @@ impl Heap {
     }
 
     fn new_span(&mut self, len: usize, class: u8) -> Result<usize, OutOfMemory> {
-        if self.unused_spans.is_empty()
-            && (self.spans.len() == MAX_SPANS - 1 || self.spans.try_reserve(1).is_err())
-        {
+        if self.unused_spans.is_empty() && (self.spans.len() == MAX_SPANS - 1 || self.spans.try_reserve(1).is_err()) {
             return Err(OutOfMemory);
         }
         let pages = self.pool.allocate(len)?;
         self.held += pages.len();
         let id = self.unused_spans.pop().map_or(self.spans.len(), |id| id as usize);
-        let slots = self.memory.open(
-            id,
-            pages,
-            (class != LARGE).then(|| classes::size_of_class(class.into()) as u16),
-        );
+        let slots = self.memory.open(id, pages, (class != LARGE).then(|| classes::size_of_class(class.into()) as u16));
         let span = Span {
-            free: std::array::from_fn(|word| {
-                ((1u128 << slots.saturating_sub(word * 64).min(64)) - 1) as u64
-            }),
+            free: std::array::from_fn(|word| ((1u128 << slots.saturating_sub(word * 64).min(64)) - 1) as u64),
             free_words: ((1u32 << slots.div_ceil(64)) - 1) as u16,
             slots: slots as u16,
             live: 0,
@@ -209,12 +201,7 @@ impl Heap {
     /// Reshapes an object to `len` bytes, carrying each of `parts` (in rising order) to its new offset.
     /// It moves to another slot if this one no longer suits it.
     #[inline]
-    pub fn reshape(
-        &mut self,
-        handle: Handle,
-        len: usize,
-        parts: &[Part],
-    ) -> Result<Handle, OutOfMemory> {
+    pub fn reshape(&mut self, handle: Handle, len: usize, parts: &[Part]) -> Result<Handle, OutOfMemory> {
         let capacity = self.get(handle).len();
         if !Self::suits(capacity, len) {
             let kept: usize = parts.iter().map(|part| part.from.len()).sum();
@@ -223,9 +210,9 @@ impl Heap {
             match self.allocate(len + headroom) {
                 Ok(moved) => {
                     let (old, new) = self.pair(handle, moved);
-                    parts.iter().for_each(|Part { from, to }| {
-                        new[*to..][..from.len()].copy_from_slice(&old[from.clone()])
-                    });
+                    parts
+                        .iter()
+                        .for_each(|Part { from, to }| new[*to..][..from.len()].copy_from_slice(&old[from.clone()]));
                     self.free(handle);
                     return Ok(moved);
                 }
@@ -248,8 +235,7 @@ impl Heap {
             self.used -= self.close(id);
             return;
         }
-        let (index, word, bit) =
-            (usize::from(span.class), handle.slot() / 64, 1 << (handle.slot() % 64));
+        let (index, word, bit) = (usize::from(span.class), handle.slot() / 64, 1 << (handle.slot() % 64));
         assert!(span.free[word] & bit == 0, "the slot is already free");
         span.free[word] |= bit;
         span.free_words |= 1 << word;
@@ -318,19 +304,15 @@ impl Heap {
     /// The caller must relocate every one before it uses the heap for anything else.
     pub fn vacate(&mut self) -> Option<Vec<Handle>> {
         loop {
-            let ripe =
-                (0..classes::COUNT).filter(|index| self.ripe[index / 64] >> (index % 64) & 1 == 1);
-            let index = ripe.max_by_key(|&index| {
-                self.classes[index].free_slots * classes::size_of_class(index)
-            })?;
+            let ripe = (0..classes::COUNT).filter(|index| self.ripe[index / 64] >> (index % 64) & 1 == 1);
+            let index = ripe.max_by_key(|&index| self.classes[index].free_slots * classes::size_of_class(index))?;
             let Some(id) = self.sparse_span(index) else {
                 self.ripe[index / 64] &= !(1 << (index % 64));
                 continue;
             };
             self.shut(id);
             let span = &self.spans[id];
-            let live =
-                (0..span.slots.into()).filter(|slot| span.free[slot / 64] >> (slot % 64) & 1 == 0);
+            let live = (0..span.slots.into()).filter(|slot| span.free[slot / 64] >> (slot % 64) & 1 == 0);
             return Some(live.map(|slot| Handle::new(id, slot)).collect());
         }
     }
@@ -341,19 +323,14 @@ impl Heap {
         // A class that has shrunk trades its last long span for short ones.
         let is_outgrown = |span: &Span| {
             let len = usize::from(span.slots) * classes::size_of_class(index);
-            span.live <= span.slots / 2
-                && len > 2 * class.span_len(index)
-                && self.pool.reserve(len).is_ok()
+            span.live <= span.slots / 2 && len > 2 * class.span_len(index) && self.pool.reserve(len).is_ok()
         };
         let (before, after) = class.open.split_at(class.search);
-        let candidates =
-            after.iter().chain(before).map(|&id| (id as usize, &self.spans[id as usize]));
+        let candidates = after.iter().chain(before).map(|&id| (id as usize, &self.spans[id as usize]));
         let movable = candidates
             .filter(|(_, span)| usize::from(span.slots) <= class.free_slots || is_outgrown(span))
             .take(CANDIDATES);
-        movable
-            .min_by_key(|(_, span)| u32::from(span.live) * 1024 / u32::from(span.slots))
-            .map(|(id, _)| id)
+        movable.min_by_key(|(_, span)| u32::from(span.live) * 1024 / u32::from(span.slots)).map(|(id, _)| id)
     }
 
     /// Moves one slot of the span being vacated.
@@ -400,13 +377,10 @@ mod tests {
                     pool.release(100_000);
                 }
             }
-            assert!(live.iter().all(|&(handle, len, fill)| {
-                heap.get(handle)[..len].iter().all(|&byte| byte == fill)
-            }));
-            assert_eq!(
-                heap.used(),
-                live.iter().map(|object| heap.get(object.0).len()).sum::<usize>()
+            assert!(
+                live.iter().all(|&(handle, len, fill)| { heap.get(handle)[..len].iter().all(|&byte| byte == fill) })
             );
+            assert_eq!(heap.used(), live.iter().map(|object| heap.get(object.0).len()).sum::<usize>());
             assert_eq!(pool.resident() - pool.dirty(), heap.used() + heap.slack());
             live.iter().for_each(|object| heap.free(object.0));
             assert_eq!((heap.used(), heap.slack(), pool.resident()), (0, 0, pool.dirty()));
@@ -427,10 +401,7 @@ mod tests {
         let mut heap = Heap::new(PagePool::default());
         let all: Vec<_> = (0..20_000).map(|_| (heap.allocate(100).unwrap(), 100, 0)).collect();
         let mut live: Vec<_> = all.iter().copied().step_by(10).collect();
-        all.iter()
-            .enumerate()
-            .filter(|(index, _)| index % 10 != 0)
-            .for_each(|(_, object)| heap.free(object.0));
+        all.iter().enumerate().filter(|(index, _)| index % 10 != 0).for_each(|(_, object)| heap.free(object.0));
         while compact(&mut heap, &mut live) {}
         assert!(heap.slack() < 128 * 1024, "{}", heap.slack());
     }

@@ -29,11 +29,7 @@ pub struct BucketHint<'a> {
 
 impl Hints {
     pub(crate) fn new(slots: SlotHints, directories: Box<[DirectoryHints]>) -> Self {
-        Self {
-            slots,
-            order: (0..directories.len() as u32).map(AtomicU32::new).collect(),
-            directories,
-        }
+        Self { slots, order: (0..directories.len() as u32).map(AtomicU32::new).collect(), directories }
     }
 
     pub(crate) fn swap(&self, a: DbId, b: DbId) {
@@ -44,8 +40,7 @@ impl Hints {
     /// A key's home bucket.
     #[inline(always)]
     pub fn bucket(&self, db: DbId, hash: KeyHash) -> Option<BucketHint<'_>> {
-        let bucket = self.directories[self.order[db.index()].load(Relaxed) as usize]
-            .home(hash.position())?;
+        let bucket = self.directories[self.order[db.index()].load(Relaxed) as usize].home(hash.position())?;
         Some(BucketHint { bucket, slots: &self.slots, tag: hash.tag() })
     }
 }

@@ -116,10 +116,7 @@ mod tests {
             tree.resize(model.len());
             assert_eq!(tree.min(), *model.iter().min().unwrap());
             assert_eq!(model[tree.argmin()], tree.min());
-            assert_eq!(
-                tree.next_finite(leaf),
-                (leaf..model.len()).find(|&index| model[index] != NEVER)
-            );
+            assert_eq!(tree.next_finite(leaf), (leaf..model.len()).find(|&index| model[index] != NEVER));
         }
     }
 }

@@ -31,16 +31,14 @@ impl Pair {
     }
 
     fn bytes(&mut self) -> Vec<u8> {
-        let most =
-            if self.rng.u16(..300) == 0 { 50_000 } else { [8, 40, 300][self.rng.usize(..3)] };
+        let most = if self.rng.u16(..300) == 0 { 50_000 } else { [8, 40, 300][self.rng.usize(..3)] };
         let mut bytes = vec![0; self.rng.usize(..most)];
         self.rng.fill(&mut bytes);
         bytes
     }
 
     fn deadline(&mut self) -> Option<UnixMillis> {
-        [None, None, Some(self.now + self.rng.i64(0..5000)), Some(i64::MAX)][self.rng.usize(..4)]
-            .map(UnixMillis)
+        [None, None, Some(self.now + self.rng.i64(0..5000)), Some(i64::MAX)][self.rng.usize(..4)].map(UnixMillis)
     }
 
     fn name(&mut self, keys: u32) -> (DbId, Vec<u8>) {
@@ -60,10 +58,7 @@ impl Pair {
         match self.find(&name) {
             Some(mut place) => self.store.replace(&mut place, Kind::Hash, &root, deadline).unwrap(),
             None => {
-                _ = self
-                    .store
-                    .insert(name.0, self.hasher.key(&name.1), Kind::Hash, &root, deadline, Stamp(0))
-                    .unwrap()
+                _ = self.store.insert(name.0, self.hasher.key(&name.1), Kind::Hash, &root, deadline, Stamp(0)).unwrap()
             }
         }
         self.model.insert(name, Value { root, deadline, ..Value::default() });
@@ -86,12 +81,10 @@ impl Pair {
             }
             (_, node) => {
                 let node = node.filter(|_| self.rng.bool());
-                let target =
-                    node.map_or(&mut value.root, |node| value.nodes.get_mut(&node).unwrap());
+                let target = node.map_or(&mut value.root, |node| value.nodes.get_mut(&node).unwrap());
                 let start = self.rng.usize(..=target.len());
                 let range = start..self.rng.usize(start..=target.len());
-                body.splice(NodeId(node.unwrap_or(0)), range.clone(), bytes.len())
-                    .copy_from_slice(&bytes);
+                body.splice(NodeId(node.unwrap_or(0)), range.clone(), bytes.len()).copy_from_slice(&bytes);
                 target.splice(range, bytes);
             }
         }
@@ -102,8 +95,7 @@ impl Pair {
         let (now, mut due) = (UnixMillis(self.now), Vec::new());
         while self.store.collect_due(now, &mut due) {
             for place in due.drain(..) {
-                let value =
-                    self.model.remove(&(place.db, self.store.key(&place).to_vec())).unwrap();
+                let value = self.model.remove(&(place.db, self.store.key(&place).to_vec())).unwrap();
                 assert!(value.deadline.unwrap() < now);
                 self.store.remove(&place);
             }
@@ -135,9 +127,7 @@ impl Pair {
                         11 => (self.store.copy_out(&place), self.model.get(&name).cloned()),
                         _ => (self.store.move_out(&place), self.model.remove(&name)),
                     };
-                    self.store
-                        .move_in(target.0, self.hasher.key(&target.1), parcel.unwrap())
-                        .unwrap();
+                    self.store.move_in(target.0, self.hasher.key(&target.1), parcel.unwrap()).unwrap();
                     self.model.insert(target, value.unwrap());
                 }
             }
@@ -147,10 +137,7 @@ impl Pair {
 
     fn check(&mut self) {
         self.store.audit();
-        assert_eq!(
-            (0..3).map(|db| self.store.tally(DbId(db)).keys).sum::<usize>(),
-            self.model.len()
-        );
+        assert_eq!((0..3).map(|db| self.store.tally(DbId(db)).keys).sum::<usize>(), self.model.len());
         for (name, value) in &self.model {
             let place = self.find(name).unwrap();
             let body = self.store.body(&place);
@@ -189,17 +176,12 @@ fn a_scan_meets_each_lasting_key_once_while_the_table_grows_and_shrinks() {
     let (mut seen, mut position, mut extra) = (BTreeSet::new(), Some(0), 2000..2000);
     for step in 0.. {
         let Some(from) = position else { break };
-        position = pair
-            .store
-            .scan(DbId(0), from, |place| assert!(seen.insert(pair.store.key(&place).to_vec())));
+        position = pair.store.scan(DbId(0), from, |place| assert!(seen.insert(pair.store.key(&place).to_vec())));
         if step % 60 < 30 {
             (extra.end..extra.end + 300).for_each(|id| pair.set(name(id)));
             extra.end += 300;
         } else {
-            extra
-                .by_ref()
-                .take(300)
-                .for_each(|id| pair.store.remove(&pair.find(&name(id)).unwrap()));
+            extra.by_ref().take(300).for_each(|id| pair.store.remove(&pair.find(&name(id)).unwrap()));
             while pair.store.tidy() {}
         }
     }
@@ -212,28 +194,18 @@ fn sampling_finds_the_few_keys_that_have_a_deadline() {
     for id in 0..20_000 {
         let deadline = (id % 4000 == 0).then_some(UnixMillis(START));
         pair.store
-            .insert(
-                DbId(0),
-                pair.hasher.key(id.to_string().as_bytes()),
-                Kind::String,
-                b"",
-                deadline,
-                Stamp(id),
-            )
+            .insert(DbId(0), pair.hasher.key(id.to_string().as_bytes()), Kind::String, b"", deadline, Stamp(id))
             .unwrap();
     }
     let mut seen = BTreeSet::new();
-    pair.store.sample(DbId(0), &mut Cursor::default(), true, 20, |place| {
-        _ = seen.insert(place.stamp().0)
-    });
+    pair.store.sample(DbId(0), &mut Cursor::default(), true, 20, |place| _ = seen.insert(place.stamp().0));
     assert_eq!(seen, BTreeSet::from([0, 4000, 8000, 12_000, 16_000]));
 }
 
 #[test]
 fn a_huge_value_moves_between_heaps_as_it_grows_and_shrinks() {
     let mut pair = Pair::new(5);
-    let mut place =
-        pair.store.insert(DbId(0), pair.hasher.key(b"a"), Kind::List, b"", None, Stamp(0)).unwrap();
+    let mut place = pair.store.insert(DbId(0), pair.hasher.key(b"a"), Kind::List, b"", None, Stamp(0)).unwrap();
     for id in 1..=6000 {
         let changed = &mut false;
         let mut body = pair.store.body_mut(&mut place, changed);
@@ -246,11 +218,7 @@ fn a_huge_value_moves_between_heaps_as_it_grows_and_shrinks() {
     (1..=6000)
         .filter(|id| id % 10 != 0)
         .for_each(|id| pair.store.body_mut(&mut place, &mut false).remove_node(NodeId(id)));
-    assert!(
-        (10..=6000)
-            .step_by(10)
-            .all(|id| pair.store.body(&place).get(NodeId(id)) == [id as u8; 1000])
-    );
+    assert!((10..=6000).step_by(10).all(|id| pair.store.body(&place).get(NodeId(id)) == [id as u8; 1000]));
     assert_eq!(pair.store.heap.used(), pair.store.footprint(&place));
     pair.store.audit();
 }
@@ -259,9 +227,7 @@ fn a_huge_value_moves_between_heaps_as_it_grows_and_shrinks() {
 fn the_table_costs_the_same_per_key_at_every_size() {
     let mut pair = Pair::new(6);
     for id in 1..=200_000u32 {
-        pair.store
-            .insert(DbId(0), pair.hasher.key(&id.to_le_bytes()), Kind::String, b"", None, Stamp(0))
-            .unwrap();
+        pair.store.insert(DbId(0), pair.hasher.key(&id.to_le_bytes()), Kind::String, b"", None, Stamp(0)).unwrap();
         let per_key = pair.store.table_bytes(DbId(0)) as f64 / f64::from(id);
         assert!(id < 40_000 || (9.0..11.0).contains(&per_key), "{per_key} at {id}");
     }

@@ -118,10 +118,7 @@ impl Nodes {
         let heap = self.own.as_deref_mut().unwrap_or(shared);
         let old = heap.get(self.handles[index]);
         let (capacity, old_len) = (old.len(), field(old, LEN) as usize);
-        assert!(
-            range.start <= range.end && range.end <= old_len,
-            "the range lies outside the node"
-        );
+        assert!(range.start <= range.end && range.end <= old_len, "the range lies outside the node");
         let new_len = old_len - range.len() + len;
         let parts = [
             Part { from: 0..HEADER + range.start, to: 0 },
@@ -157,11 +154,8 @@ impl Nodes {
     }
 
     fn copy(&self, from: &Heap, to: &mut Heap, list: u32) -> Result<Self, OutOfMemory> {
-        let mut copy = Self {
-            handles: vec![VACANT; self.handles.len()],
-            vacant: self.vacant.clone(),
-            ..Self::default()
-        };
+        let mut copy =
+            Self { handles: vec![VACANT; self.handles.len()], vacant: self.vacant.clone(), ..Self::default() };
         for (index, handle) in self.live() {
             let old = from.get(handle);
             let len = HEADER + field(old, LEN) as usize;
@@ -205,8 +199,7 @@ impl Nodes {
                 }
             }
             Some(_) => {
-                if let Some(Ok(copy)) = self.own.as_deref().map(|own| self.copy(own, shared, list))
-                {
+                if let Some(Ok(copy)) = self.own.as_deref().map(|own| self.copy(own, shared, list)) {
                     *self = copy;
                 }
             }

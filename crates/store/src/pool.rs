@@ -23,11 +23,7 @@ impl PagePool {
     #[inline]
     pub fn reserve(&self, bytes: usize) -> Result<(), OutOfMemory> {
         const MARGIN: usize = 1 << 20;
-        if bytes < MARGIN && !self.is_exhausted() {
-            Ok(())
-        } else {
-            self.0.ensure(bytes + bytes / 4 + MARGIN)
-        }
+        if bytes < MARGIN && !self.is_exhausted() { Ok(()) } else { self.0.ensure(bytes + bytes / 4 + MARGIN) }
     }
 
     /// Bytes in use, plus those free and still resident.

@@ -68,24 +68,9 @@ fn put(bytes: &mut [u8], at: &mut usize, field: &[u8]) {
 
 impl Head {
     #[inline]
-    pub fn new(
-        kind: Kind,
-        stamp: Stamp,
-        deadline: Option<UnixMillis>,
-        key_len: usize,
-        value_len: usize,
-    ) -> Self {
+    pub fn new(kind: Kind, stamp: Stamp, deadline: Option<UnixMillis>, key_len: usize, value_len: usize) -> Self {
         let (key_len, value_len) = (key_len as u32, value_len as u32);
-        Self {
-            kind,
-            stamp,
-            deadline: due(deadline),
-            member_deadline: NEVER,
-            nodes: None,
-            key_len,
-            value_len,
-            len: 0,
-        }
+        Self { kind, stamp, deadline: due(deadline), member_deadline: NEVER, nodes: None, key_len, value_len, len: 0 }
     }
 
     #[inline(always)]
@@ -100,8 +85,7 @@ impl Head {
         } else {
             NEVER
         };
-        let member_deadline =
-            if flags & MEMBER_DEADLINE != 0 { u64::from_le_bytes(take(bytes, at)) } else { NEVER };
+        let member_deadline = if flags & MEMBER_DEADLINE != 0 { u64::from_le_bytes(take(bytes, at)) } else { NEVER };
         let nodes = (flags & NODES != 0).then(|| u32::from_le_bytes(take(bytes, at)));
         let mut length = |short: u8| {
             if short == LONG_LEN { u32::from_le_bytes(take(bytes, at)) } else { short.into() }
@@ -136,10 +120,7 @@ impl Head {
         let flags = self.flags();
         let field = |flag: u8, len: u8| if flags & flag != 0 { len } else { 0 };
         let length = |len: u32| if len >= LONG_LEN.into() { 4 } else { 0 };
-        let optional = field(SHORT_DEADLINE, 5)
-            + field(LONG_DEADLINE, 8)
-            + field(MEMBER_DEADLINE, 8)
-            + field(NODES, 4);
+        let optional = field(SHORT_DEADLINE, 5) + field(LONG_DEADLINE, 8) + field(MEMBER_DEADLINE, 8) + field(NODES, 4);
         self.len = FIXED as u8 + optional + length(self.key_len) + length(self.value_len);
         self
     }
@@ -201,27 +182,13 @@ mod tests {
 
     #[test]
     fn every_form_of_header_reads_back() {
-        let deadlines = [
-            NEVER,
-            0,
-            SHORT_EPOCH - 1,
-            SHORT_EPOCH,
-            SHORT_EPOCH + (1 << 40) - 1,
-            SHORT_EPOCH + (1 << 40),
-        ];
+        let deadlines = [NEVER, 0, SHORT_EPOCH - 1, SHORT_EPOCH, SHORT_EPOCH + (1 << 40) - 1, SHORT_EPOCH + (1 << 40)];
         let lengths = [0, 254, 255, 4096, 1 << 29];
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let head = Head {
                 kind: rng
-                    .choice([
-                        Kind::String,
-                        Kind::List,
-                        Kind::Set,
-                        Kind::SortedSet,
-                        Kind::Hash,
-                        Kind::Stream,
-                    ])
+                    .choice([Kind::String, Kind::List, Kind::Set, Kind::SortedSet, Kind::Hash, Kind::Stream])
                     .unwrap(),
                 stamp: Stamp(rng.u32(..)),
                 deadline: rng.choice(deadlines).unwrap(),
@@ -240,11 +207,6 @@ mod tests {
 
     #[test]
     fn a_small_string_with_a_deadline_has_twelve_bytes_of_header() {
-        assert_eq!(
-            Head::new(Kind::String, Stamp(0), Some(UnixMillis(1_800_000_000_000)), 16, 16)
-                .measured()
-                .len,
-            12
-        );
+        assert_eq!(Head::new(Kind::String, Stamp(0), Some(UnixMillis(1_800_000_000_000)), 16, 16).measured().len, 12);
     }
 }

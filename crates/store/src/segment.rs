@@ -122,8 +122,7 @@ impl Segment {
     #[inline(always)]
     pub fn chain(&self, home: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(home), move |&bucket| {
-            Some(next_bucket(bucket))
-                .filter(|&next| self.buckets[bucket].head.overflowed() && next != home)
+            Some(next_bucket(bucket)).filter(|&next| self.buckets[bucket].head.overflowed() && next != home)
         })
     }
 
@@ -174,8 +173,6 @@ impl Segment {
     }
 
     pub fn handles(&self) -> impl Iterator<Item = Handle> {
-        self.buckets
-            .iter()
-            .flat_map(|bucket| bucket.head.occupied().map(|slot| bucket.handles[slot]))
+        self.buckets.iter().flat_map(|bucket| bucket.head.occupied().map(|slot| bucket.handles[slot]))
     }
 }

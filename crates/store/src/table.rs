@@ -15,9 +15,7 @@ use crate::raw::pages::PAGE;
 use crate::raw::prefetch;
 use crate::raw::slots::Handle;
 use crate::record::Head;
-use crate::segment::{
-    BUCKETS, Bucket, CAPACITY, SLOTS, Segment, SlotSet, home_bucket, next_bucket,
-};
+use crate::segment::{BUCKETS, Bucket, CAPACITY, SLOTS, Segment, SlotSet, home_bucket, next_bucket};
 use crate::time::{Due, NEVER};
 
 const SPLIT_AT: usize = CAPACITY * 7 / 8;
@@ -79,12 +77,7 @@ pub struct Table {
 
 impl Table {
     pub fn new(pool: &PagePool) -> Self {
-        Self {
-            directory: Directory::new(pool),
-            loads: Vec::new(),
-            tree: MinTree::default(),
-            sparse: Vec::new(),
-        }
+        Self { directory: Directory::new(pool), loads: Vec::new(), tree: MinTree::default(), sparse: Vec::new() }
     }
 
     pub fn hints(&self) -> &DirectoryHints {
@@ -104,11 +97,7 @@ impl Table {
 
     /// The first result of `check` on the handles that have this hash's tag.
     #[inline(always)]
-    pub fn find<T>(
-        &self,
-        hash: KeyHash,
-        mut check: impl FnMut(Slot, Handle) -> Option<T>,
-    ) -> Option<T> {
+    pub fn find<T>(&self, hash: KeyHash, mut check: impl FnMut(Slot, Handle) -> Option<T>) -> Option<T> {
         let (segment, id, home) = self.directory.locate(hash.position())?;
         let mut index = home;
         loop {
@@ -130,8 +119,7 @@ impl Table {
     pub fn get(&self, slot: Slot) -> Option<Handle> {
         let id = Some(slot.segment as usize).filter(|&id| id < self.directory.len())?;
         let bucket = &self.directory.segment(id).buckets[usize::from(slot.bucket)];
-        (bucket.head.0[usize::from(slot.index)] != 0)
-            .then(|| bucket.handles[usize::from(slot.index)])
+        (bucket.head.0[usize::from(slot.index)] != 0).then(|| bucket.handles[usize::from(slot.index)])
     }
 
     #[inline]
@@ -150,13 +138,7 @@ impl Table {
 
     /// Adds the handle of a key that is not in the table.
     #[inline]
-    pub fn insert(
-        &mut self,
-        hash: KeyHash,
-        handle: Handle,
-        due: Due,
-        records: Records,
-    ) -> Result<Slot, OutOfMemory> {
+    pub fn insert(&mut self, hash: KeyHash, handle: Handle, due: Due, records: Records) -> Result<Slot, OutOfMemory> {
         let target = self.directory.locate(hash.position());
         if target.is_none_or(|(_, id, _)| usize::from(self.loads[id].len) >= SPLIT_AT) {
             self.grow(hash.position(), records)?;
@@ -166,8 +148,7 @@ impl Table {
 
     #[inline]
     fn place(&mut self, hash: KeyHash, handle: Handle, due: Due) -> Slot {
-        let (_, id, home) =
-            self.directory.locate(hash.position()).expect("the table has a segment");
+        let (_, id, home) = self.directory.locate(hash.position()).expect("the table has a segment");
         let (bucket, index) = self.directory.segment_mut(id).insert(home, hash.tag(), handle);
         self.loads[id].len += 1;
         let slot = Slot::new(id, bucket, index);
@@ -189,22 +170,14 @@ impl Table {
         let (depth, segments) = (self.directory.range(id).depth, self.directory.len());
         let lopsided = depth == self.directory.depth() && 1 << depth > 64 * segments;
         if depth == MAX_DEPTH || segments == MAX_SEGMENTS || lopsided {
-            return if usize::from(self.loads[id].len) < CAPACITY {
-                Ok(())
-            } else {
-                Err(OutOfMemory)
-            };
+            return if usize::from(self.loads[id].len) < CAPACITY { Ok(()) } else { Err(OutOfMemory) };
         }
         self.directory.split(id, new_page()?);
         self.add_leaf();
         let handles = self.drain(id);
         self.refill(&handles, records);
         let (_, id, _) = self.directory.locate(position).expect("the table has a segment");
-        if usize::from(self.loads[id].len) >= SPLIT_AT {
-            self.grow(position, records)
-        } else {
-            Ok(())
-        }
+        if usize::from(self.loads[id].len) >= SPLIT_AT { self.grow(position, records) } else { Ok(()) }
     }
 
     fn add_leaf(&mut self) {
@@ -289,20 +262,13 @@ impl Table {
 
     /// In the segment with the earliest bound, finds the keys due before `end`. Their buckets get exact bounds
     /// that leave those keys out, so the caller must remove each or set its due time again.
-    pub fn collect_due(
-        &mut self,
-        end: Due,
-        heap: &Heap,
-        mut found: impl FnMut(Slot, Handle, Head),
-    ) {
+    pub fn collect_due(&mut self, end: Due, heap: &Heap, mut found: impl FnMut(Slot, Handle, Head)) {
         let id = self.tree.argmin();
         let Segment { buckets, bounds } = self.directory.segment_mut(id);
-        let due: u64 =
-            bounds.iter().enumerate().map(|(index, &bound)| u64::from(bound < end) << index).sum();
+        let due: u64 = bounds.iter().enumerate().map(|(index, &bound)| u64::from(bound < end) << index).sum();
         let due = || (0..BUCKETS).filter(move |index| due >> index & 1 == 1);
         due().for_each(|index| prefetch(std::ptr::from_ref(&buckets[index]).addr()));
-        due()
-            .for_each(|index| prefetch_records(&buckets[index], buckets[index].head.timed(), heap));
+        due().for_each(|index| prefetch_records(&buckets[index], buckets[index].head.timed(), heap));
         for index in due() {
             bounds[index] = NEVER;
             for slot in buckets[index].head.timed() {
@@ -320,34 +286,24 @@ impl Table {
 
     /// Visits the next bucket, or with `timed` the keys with deadlines in the next bucket that may have any.
     #[inline]
-    pub fn walk(
-        &mut self,
-        cursor: &mut Cursor,
-        timed: bool,
-        heap: &Heap,
-        mut visit: impl FnMut(Slot, Handle),
-    ) {
+    pub fn walk(&mut self, cursor: &mut Cursor, timed: bool, heap: &Heap, mut visit: impl FnMut(Slot, Handle)) {
         if cursor.segment >= self.directory.len() {
             *cursor = Cursor::default();
         }
         if timed && !self.skip_untimed(cursor) {
             return;
         }
-        let slots =
-            |bucket: &Bucket| if timed { bucket.head.timed() } else { bucket.head.occupied() };
+        let slots = |bucket: &Bucket| if timed { bucket.head.timed() } else { bucket.head.occupied() };
         let Cursor { segment: id, bucket: index } = *cursor;
         let buckets = &self.directory.segment(id).buckets;
         // The walk is regular, so the misses of later visits can be taken now.
         let ahead = |steps: usize| match index + steps {
             later @ ..BUCKETS => &buckets[later],
-            later => {
-                &self.directory.segment((id + 1) % self.directory.len()).buckets[later - BUCKETS]
-            }
+            later => &self.directory.segment((id + 1) % self.directory.len()).buckets[later - BUCKETS],
         };
         prefetch(std::ptr::from_ref(ahead(8)).addr());
         prefetch_records(ahead(3), slots(ahead(3)), heap);
-        slots(&buckets[index])
-            .for_each(|slot| visit(Slot::new(id, index, slot), buckets[index].handles[slot]));
+        slots(&buckets[index]).for_each(|slot| visit(Slot::new(id, index, slot), buckets[index].handles[slot]));
         cursor.bucket = next_bucket(index);
         cursor.segment += usize::from(cursor.bucket == 0);
     }
@@ -360,9 +316,7 @@ impl Table {
                 if bounds[index] != NEVER && !buckets[index].head.timed().is_empty() {
                     cursor.bucket = index;
                     return true;
-                } else if std::mem::replace(&mut bounds[index], NEVER)
-                    == self.tree.get(cursor.segment)
-                {
+                } else if std::mem::replace(&mut bounds[index], NEVER) == self.tree.get(cursor.segment) {
                     self.tree.set(cursor.segment, bounds.iter().copied().min().unwrap_or(NEVER));
                 }
             }
@@ -394,12 +348,7 @@ impl Table {
     ///
     /// A key's position never changes, and successive calls cover adjoining ranges of positions. So a scan meets a key
     /// that stays in the table exactly once, whatever splits and merges come between.
-    pub fn scan(
-        &self,
-        position: u32,
-        records: Records,
-        mut visit: impl FnMut(Slot, Handle, Head),
-    ) -> Option<u32> {
+    pub fn scan(&self, position: u32, records: Records, mut visit: impl FnMut(Slot, Handle, Head)) -> Option<u32> {
         let (segment, id, home) = self.directory.locate(position)?;
         let range = self.directory.range(id);
         let width = 1u64 << (32 - range.depth);
@@ -408,8 +357,7 @@ impl Table {
         prefetch_records(next, next.head.occupied(), records.heap);
         for index in segment.chain(home) {
             let bucket = &segment.buckets[index];
-            for slot in if index == home { bucket.head.occupied() } else { bucket.head.displaced() }
-            {
+            for slot in if index == home { bucket.head.occupied() } else { bucket.head.displaced() } {
                 let (hash, head) = records.identify(bucket.handles[slot]);
                 if (position.into()..end).contains(&hash.position().into()) {
                     visit(Slot::new(id, index, slot), bucket.handles[slot], head);

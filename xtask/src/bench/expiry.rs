@@ -6,10 +6,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result, ensure};
 
 use super::Group;
-use super::data::{
-    FOR_AN_HOUR, LRU, MB, VALUE_LEN, count_held, decimal, fill, key, limit_to_used, seeded, set,
-    value,
-};
+use super::data::{FOR_AN_HOUR, LRU, MB, VALUE_LEN, count_held, decimal, fill, key, limit_to_used, seeded, set, value};
 use super::lab::{Lab, quantile};
 use super::probe::Probe;
 use super::report::{Table, Unit};
@@ -52,9 +49,7 @@ impl Deadline {
 fn lag(lab: &Lab, table: &mut Table) -> Result<()> {
     let (lasting, brief) = (lab.scaled(1_000_000), lab.scaled(50_000));
     let measures = [
-        Unit::Time
-            .of("50k keys with 1 to 5 s TTLs among 1M with 1 h: deadline to `expired` event, p99")
-            .at_most(0.005),
+        Unit::Time.of("50k keys with 1 to 5 s TTLs among 1M with 1 h: deadline to `expired` event, p99").at_most(0.005),
         Unit::Count.of("↳ keys with no event after 10 s").at_most(0.0),
     ];
     table.add(lab.compare(measures, |product| {

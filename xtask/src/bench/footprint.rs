@@ -38,8 +38,7 @@ struct Counts {
     usual: usize,
 }
 
-const STRINGS: Counts =
-    Counts { all: &[300_000, 700_000, 1_000_000, 1_500_000, 3_000_000], usual: 1_000_000 };
+const STRINGS: Counts = Counts { all: &[300_000, 700_000, 1_000_000, 1_500_000, 3_000_000], usual: 1_000_000 };
 const COLLECTIONS: Counts = Counts { all: &[100_000, 140_000, 200_000], usual: 200_000 };
 const MEMBERS: Counts = Counts { all: &[300_000, 700_000, 1_000_000], usual: 1_000_000 };
 
@@ -136,8 +135,7 @@ impl Strings {
             let mut out = BufWriter::with_capacity(64 * 1024, &socket);
             let header = format!(" 0 3600 {} noreply\r\n", self.value_len);
             for index in keys.clone() {
-                let (key, value) =
-                    (padded("key:", index, self.key_len), value(&mut rng, self.value_len));
+                let (key, value) = (padded("key:", index, self.key_len), value(&mut rng, self.value_len));
                 out.write_all(&[b"set ", &key[..], header.as_bytes(), &value, b"\r\n"].concat())?;
             }
             out.write_all(b"stats\r\nquit\r\n")?;
@@ -173,9 +171,7 @@ fn big_sorted_set(lab: &Lab, table: &mut Table) -> Result<()> {
     let kind = Collection::SortedSet;
     table.add(lab.compare(MEMBERS.measures("a member of one sorted set", 29.0), |product| {
         let server = product.start("")?;
-        MEMBERS.overheads(lab, &server, kind.element_payload(), |members| {
-            kind.grow(&mut server.connect()?, members)
-        })
+        MEMBERS.overheads(lab, &server, kind.element_payload(), |members| kind.grow(&mut server.connect()?, members))
     })?);
     table.note(PAYLOAD_NOTE);
     Ok(())

@@ -77,8 +77,7 @@ impl Lab {
             text += &format!("\n- {}: `{version}`", product.name);
         }
         if self.quick {
-            text +=
-                "\n- **Run with `--quick`: a tenth of the sizes named below. Not a measurement.**";
+            text += "\n- **Run with `--quick`: a tenth of the sizes named below. Not a measurement.**";
         }
         Ok(text)
     }

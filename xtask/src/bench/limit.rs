@@ -10,8 +10,7 @@ use fastrand::Rng;
 
 use super::Group;
 use super::data::{
-    FOR_EVER, KEY_LEN, MB, count_held, decimal, fill, key, lru_cache, promised_rss, seeded, set,
-    shuffled, value,
+    FOR_EVER, KEY_LEN, MB, count_held, decimal, fill, key, lru_cache, promised_rss, seeded, set, shuffled, value,
 };
 use super::lab::{Lab, greatest};
 use super::probe::Probe;
@@ -72,9 +71,7 @@ impl SizeShift {
         let limit = lab.scaled(LIMIT);
         let payload = Unit::Ratio.of("↳ payload at the end ÷ peak RSS");
         let measures = [
-            Unit::Memory
-                .of(format!("256 MB cache, {}: peak RSS", self.name))
-                .at_most(promised_rss(limit)),
+            Unit::Memory.of(format!("256 MB cache, {}: peak RSS", self.name)).at_most(promised_rss(limit)),
             Unit::Count.of("↳ writes refused").at_most(0.0),
             Unit::Share.of("↳ hot keys kept").at_least(0.95),
             match self.payload_target {
@@ -168,9 +165,7 @@ fn lower_limit(lab: &Lab, table: &mut Table) -> Result<()> {
         let mut probe = Probe::new(client)?;
         let start = Instant::now();
         probe.run(&format!("CONFIG SET maxmemory {low}"))?;
-        let inside = probe.until(start, lab.millis(5000), |_| {
-            Ok(server.process.rss_bytes()? <= promised_rss(low))
-        })?;
+        let inside = probe.until(start, lab.millis(5000), |_| Ok(server.process.rss_bytes()? <= promised_rss(low)))?;
         probe.during(lab.millis(1000))?;
         Ok([inside, probe.longest_delay(), server.process.rss_bytes()?])
     })?);
@@ -183,9 +178,7 @@ fn churn(lab: &Lab, table: &mut Table) -> Result<()> {
     let (limit, keys) = (lab.scaled(LIMIT), lab.scaled(4_000_000));
     let fifth = Duration::from_secs(if lab.quick { 1 } else { 120 });
     let measures = [
-        Unit::Share
-            .of("10 minutes of drifting sizes and TTLs: rise in RSS from minutes 3-4 to 9-10")
-            .at_most(0.01),
+        Unit::Share.of("10 minutes of drifting sizes and TTLs: rise in RSS from minutes 3-4 to 9-10").at_most(0.01),
         Unit::Memory.of("↳ peak RSS, with a 256 MB limit").at_most(promised_rss(limit)),
         Unit::Count.of("↳ writes refused").at_most(0.0),
     ];

@@ -25,11 +25,7 @@ pub struct Tape {
 
 impl Tape {
     /// `write` adds the commands of one operation: always the same number of them.
-    pub fn new(
-        operations: usize,
-        operations_per_batch: usize,
-        mut write: impl FnMut(&mut Requests, usize),
-    ) -> Self {
+    pub fn new(operations: usize, operations_per_batch: usize, mut write: impl FnMut(&mut Requests, usize)) -> Self {
         let mut requests = Requests::default();
         let mut bounds = vec![0];
         for index in 0..operations - operations % operations_per_batch {

@@ -51,30 +51,22 @@ struct Group {
     benchmarks: &'static [Benchmark],
 }
 
-const GROUPS: [Group; 7] = [
-    throughput::GROUP,
-    footprint::GROUP,
-    expiry::GROUP,
-    traces::GROUP,
-    limit::GROUP,
-    reclaim::GROUP,
-    clients::GROUP,
-];
+const GROUPS: [Group; 7] =
+    [throughput::GROUP, footprint::GROUP, expiry::GROUP, traces::GROUP, limit::GROUP, reclaim::GROUP, clients::GROUP];
 
 /// Too long to run unless asked for by its own name.
 const ONLY_WHEN_NAMED: &str = "churn";
 
 fn names() -> impl Iterator<Item = &'static str> {
-    GROUPS.iter().flat_map(|group| {
-        std::iter::once(group.name).chain(group.benchmarks.iter().map(|benchmark| benchmark.0))
-    })
+    GROUPS
+        .iter()
+        .flat_map(|group| std::iter::once(group.name).chain(group.benchmarks.iter().map(|benchmark| benchmark.0)))
 }
 
 impl Options {
     fn selects(&self, group: &Group, benchmark: &str) -> bool {
         let named = |wanted: &str| self.names.iter().any(|name| name == wanted);
-        named(benchmark)
-            || benchmark != ONLY_WHEN_NAMED && (self.names.is_empty() || named(group.name))
+        named(benchmark) || benchmark != ONLY_WHEN_NAMED && (self.names.is_empty() || named(group.name))
     }
 }
 

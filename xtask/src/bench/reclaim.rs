@@ -5,9 +5,7 @@ use std::thread::sleep;
 use anyhow::{Result, ensure};
 
 use super::Group;
-use super::data::{
-    Collection, FOR_EVER, VALUE_LEN, count_held, fill, key, seeded, set, shuffled, value,
-};
+use super::data::{Collection, FOR_EVER, VALUE_LEN, count_held, fill, key, seeded, set, shuffled, value};
 use super::lab::{Lab, Product};
 use super::load::{Length, Load, Tape};
 use super::probe::Probe;
@@ -16,11 +14,7 @@ use super::report::{Table, Unit};
 pub const GROUP: Group = Group {
     name: "reclaim",
     title: "Giving memory back",
-    benchmarks: &[
-        ("delete-most", delete_most),
-        ("compaction-rate", compaction_rate),
-        ("big-delete", big_delete),
-    ],
+    benchmarks: &[("delete-most", delete_most), ("compaction-rate", compaction_rate), ("big-delete", big_delete)],
 };
 
 fn delete_most(lab: &Lab, table: &mut Table) -> Result<()> {

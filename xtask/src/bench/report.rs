@@ -92,12 +92,8 @@ impl Row {
         let (unit, ebb) = (self.measure.unit, self.value(EBB));
         let (target, met) = match self.measure.target {
             None => return Default::default(),
-            Some(Target::AtMost(most)) => {
-                (format!("≤ {}", unit.show(most)), ebb.map(|value| value <= most))
-            }
-            Some(Target::AtLeast(least)) => {
-                (format!("≥ {}", unit.show(least)), ebb.map(|value| value >= least))
-            }
+            Some(Target::AtMost(most)) => (format!("≤ {}", unit.show(most)), ebb.map(|value| value <= most)),
+            Some(Target::AtLeast(least)) => (format!("≥ {}", unit.show(least)), ebb.map(|value| value >= least)),
             Some(Target::TimesBetterPeer(factor)) => {
                 (format!("≥ {factor}x"), self.ratio().map(|ratio| ratio >= factor))
             }

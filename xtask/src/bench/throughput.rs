@@ -9,8 +9,7 @@ use sha1::{Digest, Sha1};
 
 use super::Group;
 use super::data::{
-    Collection, FOR_AN_HOUR, LRU, VALUE_LEN, decimal, fill, key, limit_to_used, padded, seeded,
-    set, value,
+    Collection, FOR_AN_HOUR, LRU, VALUE_LEN, decimal, fill, key, limit_to_used, padded, seeded, set, value,
 };
 use super::lab::Lab;
 use super::load::{Length, Load, Sample, Tape};

@@ -12,19 +12,14 @@ use ebb_resp::Token;
 use lzma_rust2::XzReader;
 
 use super::Group;
-use super::data::{
-    FOR_EVER, LRU, VALUE_LEN, fill, key, limit_to_used, seeded, set, set_limit, value,
-};
+use super::data::{FOR_EVER, LRU, VALUE_LEN, fill, key, limit_to_used, seeded, set, set_limit, value};
 use super::lab::{Lab, Product, greatest};
 use super::report::{Table, Unit};
 use crate::client::Client;
 use crate::wire::refuse_errors;
 
-pub const GROUP: Group = Group {
-    name: "eviction",
-    title: "allkeys-lru misses over exact LRU's",
-    benchmarks: &[("lru-traces", lru_traces)],
-};
+pub const GROUP: Group =
+    Group { name: "eviction", title: "allkeys-lru misses over exact LRU's", benchmarks: &[("lru-traces", lru_traces)] };
 
 /// Cache sizes, in percent of a trace's distinct keys.
 const SIZES: [usize; 4] = [1, 5, 10, 25];

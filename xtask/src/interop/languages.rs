@@ -21,11 +21,7 @@ pub struct Toolchain {
 }
 
 pub const LANGUAGES: [Language; 3] = [
-    Language {
-        name: "python",
-        scenarios: &["django", "rq", "limits", "redis-py"],
-        install: python,
-    },
+    Language { name: "python", scenarios: &["django", "rq", "limits", "redis-py"], install: python },
     Language { name: "node", scenarios: &["bullmq", "ioredis"], install: node },
     Language { name: "ruby", scenarios: &["sidekiq"], install: ruby },
 ];
@@ -102,8 +98,7 @@ const GEMS: [&str; 14] = [
 ];
 
 fn ruby() -> Result<Toolchain> {
-    let (source, ruby, root) =
-        (install::source("interop/ruby"), install::ruby()?, install::debian(&GEMS)?);
+    let (source, ruby, root) = (install::source("interop/ruby"), install::ruby()?, install::debian(&GEMS)?);
     let (rbs, rubocop) = (ruby.with_file_name("rbs"), root.join("usr/bin/rubocop"));
     let with_gems = move |options: &str, script: PathBuf| {
         let mut command = command(&ruby, options, script);

@@ -35,10 +35,7 @@ pub struct Options {
 
 fn names() -> impl Iterator<Item = &'static str> {
     let scenarios = LANGUAGES.iter().flat_map(|language| language.scenarios).copied();
-    ["differential", "command-table", "payloads", "lint"]
-        .into_iter()
-        .chain(scenarios)
-        .chain(TOOLS.map(|it| it.0))
+    ["differential", "command-table", "payloads", "lint"].into_iter().chain(scenarios).chain(TOOLS.map(|it| it.0))
 }
 
 impl Options {
@@ -71,14 +68,8 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     Ok(if tally.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn run_language(
-    language: &Language,
-    ebb: &Path,
-    options: &Options,
-    tally: &mut Tally,
-) -> Result<()> {
-    let scenarios: Vec<_> =
-        language.scenarios.iter().filter(|name| options.selects(name)).collect();
+fn run_language(language: &Language, ebb: &Path, options: &Options, tally: &mut Tally) -> Result<()> {
+    let scenarios: Vec<_> = language.scenarios.iter().filter(|name| options.selects(name)).collect();
     if scenarios.is_empty() && !options.selects("lint") {
         return Ok(());
     }

@@ -88,8 +88,7 @@ fn carry_value(sample: &Sample, count: usize, from: &mut Client, to: &mut Client
 }
 
 fn carry_library(from: &mut Client, to: &mut Client) -> Result<()> {
-    const CODE: &str =
-        "#!lua name=shelf\nredis.register_function('seven', function() return 7 end)";
+    const CODE: &str = "#!lua name=shelf\nredis.register_function('seven', function() return 7 end)";
     to.run("FUNCTION FLUSH")?;
     from.call(&["FUNCTION", "LOAD", "REPLACE", CODE])?;
     restore(to, "FUNCTION RESTORE", from.run("FUNCTION DUMP")?)?;

@@ -28,11 +28,7 @@ impl<'a> ListMut<'a> {
 
     /// Adds values at one end, one after another.
     #[inline]
-    pub fn push<'v>(
-        &mut self,
-        end: End,
-        values: impl Iterator<Item = &'v [u8]> + Clone,
-    ) -> Result<(), OutOfMemory> {
+    pub fn push<'v>(&mut self, end: End, values: impl Iterator<Item = &'v [u8]> + Clone) -> Result<(), OutOfMemory> {
         self.0.reserve(values.clone().map(|value| value.len() + OVERHEAD).sum())?;
         values.for_each(|value| self.push_one(end, value));
         Ok(())
@@ -127,8 +123,7 @@ impl<'a> ListMut<'a> {
 
     fn put(&mut self, index: usize, replaces: bool, value: &[u8]) -> Result<(), OutOfMemory> {
         self.0.reserve(value.len())?;
-        let ((node, index), element) =
-            (self.view().locate(index), Encoded::new(&mut self.0, value));
+        let ((node, index), element) = (self.view().locate(index), Encoded::new(&mut self.0, value));
         chunk::put(&mut self.0, node, index, replaces, &element);
         self.count_in(node, i64::from(!replaces));
         if chunk::span(self.0.get(node)).len() > FULL {
@@ -230,8 +225,7 @@ impl<'a> ListMut<'a> {
     }
 
     fn unlink(&mut self, node: NodeId) {
-        let [previous, next] =
-            [End::Head, End::Tail].map(|side| chunk::link(side).get(self.0.get(node)));
+        let [previous, next] = [End::Head, End::Tail].map(|side| chunk::link(side).get(self.0.get(node)));
         self.join(previous, End::Tail, next);
         self.0.remove_node(node);
     }

@@ -90,9 +90,7 @@ impl<'a> Encoded<'a> {
         let [low, high, ..] = self.value.len().to_le_bytes();
         match self.spill {
             Some(node) => bytes::fill(gap, &[&[SPILLED], &node.0.to_le_bytes(), &[SPILLED]]),
-            None if self.value.len() < LONG.into() => {
-                bytes::fill(gap, &[&[low], self.value, &[low]])
-            }
+            None if self.value.len() < LONG.into() => bytes::fill(gap, &[&[low], self.value, &[low]]),
             None => bytes::fill(gap, &[&[LONG + high, low], self.value, &[low, LONG + high]]),
         }
     }

@@ -46,8 +46,7 @@ fn sample(key: &OneKey, kind: Kind, count: usize, rng: &mut Rng) -> Vec<Vec<u8>>
 
 #[test]
 fn a_scan_of_an_unchanging_collection_visits_each_member_once() {
-    for (kind, len) in KINDS.into_iter().flat_map(|kind| [5, 224, 225, 1000].map(|len| (kind, len)))
-    {
+    for (kind, len) in KINDS.into_iter().flat_map(|kind| [5, 224, 225, 1000].map(|len| (kind, len))) {
         let (key, mut seen) = (filled(kind, len), Vec::new());
         let mut cursor = scan(&key, kind, 0, &mut seen);
         while cursor != 0 {
@@ -69,8 +68,7 @@ fn a_scan_misses_nothing_while_the_table_grows_and_shrinks() {
                 break;
             }
             let wanted = STABLE + rng.usize(..3000);
-            (len.min(wanted)..len.max(wanted))
-                .for_each(|id| change(&mut key, kind, id, wanted > len));
+            (len.min(wanted)..len.max(wanted)).for_each(|id| change(&mut key, kind, id, wanted > len));
             len = wanted;
         }
         let seen: HashSet<_> = seen.into_iter().collect();

@@ -24,8 +24,7 @@ fn name(id: usize) -> Vec<u8> {
 /// Steps that grow a collection of up to `size` members, churn it, and shrink it: whether each adds, and to which.
 fn tides(seed: u64, size: usize) -> impl Iterator<Item = (bool, usize)> {
     let mut rng = Rng::with_seed(!seed);
-    let odds =
-        [9, 5, 0, 0, 7].into_iter().flat_map(move |odds| std::iter::repeat_n(odds, 2 * size));
+    let odds = [9, 5, 0, 0, 7].into_iter().flat_map(move |odds| std::iter::repeat_n(odds, 2 * size));
     odds.map(move |odds| (rng.u8(..10) < odds, rng.usize(..size)))
 }
 

@@ -98,20 +98,12 @@ impl<'a> SortedSet<'a> {
 
     /// The ranks of the members whose scores lie between two bounds.
     pub fn ranks_by_score(self, min: Bound<f64>, max: Bound<f64>) -> Range<usize> {
-        self.ranks(min, max, |score, after_ties| Target {
-            score: Some(score),
-            member: None,
-            after_ties,
-        })
+        self.ranks(min, max, |score, after_ties| Target { score: Some(score), member: None, after_ties })
     }
 
     /// The ranks of the members that lie between two bounds. It has a meaning only if all scores are equal.
     pub fn ranks_by_member(self, min: Bound<&[u8]>, max: Bound<&[u8]>) -> Range<usize> {
-        self.ranks(min, max, |member, after_ties| Target {
-            score: None,
-            member: Some(member),
-            after_ties,
-        })
+        self.ranks(min, max, |member, after_ties| Target { score: None, member: Some(member), after_ties })
     }
 
     /// The members at those of `ranks` that exist, from the highest down if `reverse`.
@@ -119,12 +111,7 @@ impl<'a> SortedSet<'a> {
         Walk::new(self, ranks.start..ranks.end.min(self.len()), reverse)
     }
 
-    fn ranks<'t, T>(
-        self,
-        min: Bound<T>,
-        max: Bound<T>,
-        target: impl Fn(T, bool) -> Target<'t>,
-    ) -> Range<usize> {
+    fn ranks<'t, T>(self, min: Bound<T>, max: Bound<T>, target: impl Fn(T, bool) -> Target<'t>) -> Range<usize> {
         let rank = |bound, is_max: bool| {
             let target = match bound {
                 Bound::Unbounded => return if is_max { self.len() } else { 0 },
@@ -152,8 +139,7 @@ impl<'a> SortedSet<'a> {
     fn seek(self, target: Target) -> (NodeId, usize, usize) {
         let node = if self.is_packed() { NodeId::ROOT } else { tree::leaf_for(self.0, target) };
         let before = run::entries(self.0, node).take_while(|&entry| target.follows(self.0, entry));
-        before
-            .fold((node, 0, run::start(node)), |(_, index, _), entry| (node, index + 1, entry.end))
+        before.fold((node, 0, run::start(node)), |(_, index, _), entry| (node, index + 1, entry.end))
     }
 
     #[inline(always)]
@@ -163,11 +149,7 @@ impl<'a> SortedSet<'a> {
             let (index, entry) = run::find(self.0, node, member)?;
             Some((Spot { node, index, range: entry.start..entry.end, spill: entry.spill() }, entry))
         };
-        if self.is_packed() {
-            search(NodeId::ROOT)
-        } else {
-            index::find(self.0, table::hash(self.0, member), search)
-        }
+        if self.is_packed() { search(NodeId::ROOT) } else { index::find(self.0, table::hash(self.0, member), search) }
     }
 }
 

@@ -178,12 +178,8 @@ enum Links {
 impl Links {
     fn of(body: Body, node: NodeId, skip: usize) -> Self {
         match body.get(node) {
-            leaf if is_leaf(leaf) => {
-                Self::Hashes(index::hashes(body, run::entries(body, node).skip(skip)))
-            }
-            branch => {
-                Self::Children(children(branch)[skip..].iter().map(|c| NODE.get(c)).collect())
-            }
+            leaf if is_leaf(leaf) => Self::Hashes(index::hashes(body, run::entries(body, node).skip(skip))),
+            branch => Self::Children(children(branch)[skip..].iter().map(|c| NODE.get(c)).collect()),
         }
     }
 

@@ -115,11 +115,7 @@ impl Record for Block {
 
 impl Block {
     /// A block with no entries yet, whose first will have this ID and these fields.
-    pub fn new<'a>(
-        body: &mut BodyMut,
-        base: StreamId,
-        fields: impl Iterator<Item = &'a [u8]> + Clone,
-    ) -> Self {
+    pub fn new<'a>(body: &mut BodyMut, base: StreamId, fields: impl Iterator<Item = &'a [u8]> + Clone) -> Self {
         let (node, names) = (body.add_node(LAST.end()), fields.step_by(2));
         let len = encoded_len(names.clone());
         append(body, node, &[&Varint::new(len as u64)], (names, len));
@@ -164,12 +160,7 @@ impl Block {
         })
     }
 
-    pub fn push<'a>(
-        self,
-        body: &mut BodyMut,
-        id: StreamId,
-        fields: impl Iterator<Item = &'a [u8]> + Clone,
-    ) {
+    pub fn push<'a>(self, body: &mut BodyMut, id: StreamId, fields: impl Iterator<Item = &'a [u8]> + Clone) {
         let shares = usize::from(Strings(self.names(body.view()).0).eq(fields.clone().step_by(2)));
         let strings = fields.skip(shares).step_by(1 + shares);
         let len = encoded_len(strings.clone());

@@ -114,8 +114,7 @@ fn between<R: Record<Key = StreamId>>(
     id: fn(&R) -> StreamId,
 ) -> impl Iterator<Item = R> {
     let first = ids.start().previous().map_or_else(|| tree.first(body), |it| tree.after(body, &it));
-    successors(first, move |record| tree.after(body, &id(record)))
-        .take_while(move |record| id(record) <= *ids.end())
+    successors(first, move |record| tree.after(body, &id(record))).take_while(move |record| id(record) <= *ids.end())
 }
 
 impl Consumer {
@@ -182,9 +181,7 @@ impl Group {
         let (mut last, mut read) = (self.last_delivered(view), self.entries_read(view));
         for &id in ids {
             read = match read {
-                Some(read) if last >= first_id && !view.may_have_gap_from(last) => {
-                    Some(read.wrapping_add(1))
-                }
+                Some(read) if last >= first_id && !view.may_have_gap_from(last) => Some(read.wrapping_add(1)),
                 _ => view.added_up_to(id),
             };
             last = id;
@@ -194,8 +191,7 @@ impl Group {
 
     /// How many entries have yet to be delivered, if that can be told without counting them.
     pub fn lag(self, stream: Stream) -> Option<i64> {
-        let (History { added, max_deleted, .. }, last) =
-            (stream.history(), self.last_delivered(stream));
+        let (History { added, max_deleted, .. }, last) = (stream.history(), self.last_delivered(stream));
         if added == 0 || stream.is_empty() {
             return Some(0);
         } else if last.max(max_deleted) < stream.first_id() {
@@ -219,12 +215,7 @@ impl Group {
     }
 
     /// The name must be new.
-    pub fn add_consumer(
-        self,
-        stream: &mut StreamMut,
-        name: &[u8],
-        now: UnixMillis,
-    ) -> Result<Consumer, OutOfMemory> {
+    pub fn add_consumer(self, stream: &mut StreamMut, name: &[u8], now: UnixMillis) -> Result<Consumer, OutOfMemory> {
         let consumer = Named::add(self.consumer_tree(), stream, name)?;
         consumer.mark_seen(stream, now);
         consumer.mark_active(stream, UnixMillis(UNKNOWN));
@@ -235,8 +226,7 @@ impl Group {
     pub fn remove_consumer(self, stream: &mut StreamMut, name: &[u8]) -> Option<usize> {
         let body = &mut stream.0;
         let consumer = self.consumer_tree().remove(body, name)?;
-        let (count, mut next) =
-            (consumer.ids().len(body.view()), consumer.ids().first(body.view()));
+        let (count, mut next) = (consumer.ids().len(body.view()), consumer.ids().first(body.view()));
         while let Some(id) = next {
             self.pending_tree().remove(body, &id);
             next = consumer.ids().after(body.view(), &id);
@@ -269,8 +259,7 @@ impl Group {
         match consumer {
             None => either::Left(between((self.pending_tree(), stream.0), ids, |it| it.id)),
             Some(consumer) => either::Right(
-                between((consumer.ids(), stream.0), ids, |&id| id)
-                    .filter_map(move |id| self.find_pending(stream, id)),
+                between((consumer.ids(), stream.0), ids, |&id| id).filter_map(move |id| self.find_pending(stream, id)),
             ),
         }
     }
@@ -328,8 +317,7 @@ impl Stream<'_> {
             Some(added)
         } else {
             let trimmed = added.wrapping_sub(self.len() as i64);
-            (id <= first_id && max_deleted < first_id)
-                .then(|| trimmed.wrapping_add((id == first_id).into()))
+            (id <= first_id && max_deleted < first_id).then(|| trimmed.wrapping_add((id == first_id).into()))
         }
     }
 }

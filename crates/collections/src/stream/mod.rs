@@ -108,10 +108,7 @@ impl<'a> Stream<'a> {
     }
 
     /// The entries in a range, newest first.
-    pub fn reverse_range(
-        self,
-        ids: RangeInclusive<StreamId>,
-    ) -> impl Iterator<Item = StreamEntry<'a>> {
+    pub fn reverse_range(self, ids: RangeInclusive<StreamId>) -> impl Iterator<Item = StreamEntry<'a>> {
         let (body, (start, end)) = (self.0, ids.into_inner());
         let backwards = move |block: Block| {
             let entries = block.entries(body).map(|(entry, _)| entry);
@@ -214,11 +211,10 @@ impl<'a> StreamMut<'a> {
         let removed = self.trim_blocks(keep, usize::MAX);
         let (body, len) = (self.0.view(), self.view().len());
         let Some(block) = BLOCKS.first(body) else { return removed };
-        let unwanted =
-            block.entries(body).enumerate().take_while(|(index, (entry, _))| match keep {
-                Keep::Newest(kept) => len - index > kept,
-                Keep::From(id) => entry.id < id,
-            });
+        let unwanted = block.entries(body).enumerate().take_while(|(index, (entry, _))| match keep {
+            Keep::Newest(kept) => len - index > kept,
+            Keep::From(id) => entry.id < id,
+        });
         let places = unwanted.map(|(_, (_, place))| (place, 1));
         let all = places.reduce(|(all, count), (next, _)| (all.start..next.end, count + 1));
         let Some((range, count)) = all else { return removed };

@@ -266,13 +266,11 @@ impl<R: Record> Tree<R> {
         let removed = Self::remove_under(body, child, key)?;
         let node = Node::<R>::at(body.view(), id);
         let count = |index| Node::<R>::at(body.view(), node.child(index)).count();
-        let fits =
-            |&left: &usize| left < node.count() - 1 && count(left) + count(left + 1) <= WIDEST;
+        let fits = |&left: &usize| left < node.count() - 1 && count(left) + count(left + 1) <= WIDEST;
         match count(index) {
             0 => Self::disown(body, id, index),
             left => {
-                let pair =
-                    [index.wrapping_sub(1), index].into_iter().filter(|_| left < SPARSE).find(fits);
+                let pair = [index.wrapping_sub(1), index].into_iter().filter(|_| left < SPARSE).find(fits);
                 Self::refresh(body, id, index);
                 if let Some(left) = pair {
                     Self::join(body, id, left);

@@ -151,11 +151,7 @@ fn buckets_from(root: &[u8], first: usize) -> std::ops::Range<usize> {
 }
 
 /// Offers each bucket whose bound is before `now` to `sweep`, which returns its true bound, or `None` to stop.
-pub fn sweep(
-    body: &mut BodyMut,
-    now: Bound,
-    mut sweep: impl FnMut(&mut BodyMut, usize) -> Option<Bound>,
-) {
+pub fn sweep(body: &mut BodyMut, now: Bound, mut sweep: impl FnMut(&mut BodyMut, usize) -> Option<Bound>) {
     for first in (0..len(body.get(NodeId::ROOT))).step_by(PAGE_BUCKETS) {
         let (page, root) = (page(first), body.get(NodeId::ROOT));
         if LEAST.after(page).get(root) >= now {

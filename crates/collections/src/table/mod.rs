@@ -83,11 +83,7 @@ pub fn prefetch(body: Body, hash: u32) {
 
 /// Offers `check` the entries that may have this hash, until it accepts one.
 #[inline(always)]
-pub fn find<'a, T>(
-    body: Body<'a>,
-    hash: u32,
-    mut check: impl FnMut(&'a [u8]) -> Option<T>,
-) -> Option<(Spot, T)> {
+pub fn find<'a, T>(body: Body<'a>, hash: u32, mut check: impl FnMut(&'a [u8]) -> Option<T>) -> Option<(Spot, T)> {
     let node = directory::node(body, bucket_of(body.root(), hash));
     body.prefetch(node);
     let bytes = body.get(node);
@@ -143,12 +139,7 @@ pub fn create(body: &mut BodyMut) {
 
 /// Adds an entry, without looking for an equal one.
 #[inline]
-pub fn insert<E: Entries>(
-    body: &mut BodyMut,
-    hash: u32,
-    entry: Parts,
-    deadline: Option<UnixMillis>,
-) {
+pub fn insert<E: Entries>(body: &mut BodyMut, hash: u32, entry: Parts, deadline: Option<UnixMillis>) {
     let bucket = bucket_of(body.get(NodeId::ROOT), hash);
     let width = bucket::insert(body, directory::node(body.view(), bucket), hash, entry);
     directory::lower(body, bucket, Bound::new(deadline));

@@ -47,8 +47,7 @@ impl Env<'_> {
     /// Gives a client the one turn at being large, or keeps it there, unless another has it and is making progress.
     pub fn admit(&self, client: ClientId, progress: Nanos) -> bool {
         let mut holder = self.engine.clients.admission.holder.lock();
-        let is_free =
-            holder.is_none_or(|(id, progress)| id == client || self.time.uptime - progress > STALL);
+        let is_free = holder.is_none_or(|(id, progress)| id == client || self.time.uptime - progress > STALL);
         if is_free {
             *holder = Some((client, progress));
         }
@@ -73,9 +72,7 @@ impl Env<'_> {
     #[cold]
     fn close_offenders(&mut self, cap: usize) {
         let now = self.time.uptime;
-        let Some(mut next) =
-            self.engine.clients.admission.next_check.try_lock().filter(|next| **next <= now)
-        else {
+        let Some(mut next) = self.engine.clients.admission.next_check.try_lock().filter(|next| **next <= now) else {
             return;
         };
         let is_lenient = self.config.maxmemory_clients == ClientMemory::Auto;

@@ -101,19 +101,14 @@ impl Input {
         }
         // A declared length allocates nothing until its bytes arrive: growth is by a factor of what has.
         (self.filled == self.bytes.len()).then(|| match self.parser.awaited_len() {
-            awaited if awaited > len && self.is_starved() => {
-                (awaited + USUAL).max(len + len / 8).min(8 * len)
-            }
+            awaited if awaited > len && self.is_starved() => (awaited + USUAL).max(len + len / 8).min(8 * len),
             _ => len + (len / 8).max(2 * USUAL),
         })
     }
 
     fn drop_consumed(&mut self) {
         self.window.drain(..std::mem::take(&mut self.next));
-        let (bytes, spans) = (
-            self.consumed,
-            self.window.first().map_or(self.whole.1, |first| first.spans.0 as usize),
-        );
+        let (bytes, spans) = (self.consumed, self.window.first().map_or(self.whole.1, |first| first.spans.0 as usize));
         self.bytes.copy_within(bytes..self.filled, 0);
         self.spans.drain(..spans);
         self.parser.rebase(bytes, &mut self.spans);
@@ -174,12 +169,7 @@ impl Input {
         if let Some(hint) = hash.and_then(|hash| engine.hint(db, hash)) {
             hint.fetch();
         }
-        self.window.push(Parsed {
-            command,
-            hash,
-            spans: (first as u32, self.spans.len() as u32),
-            end: end as u32,
-        });
+        self.window.push(Parsed { command, hash, spans: (first as u32, self.spans.len() as u32), end: end as u32 });
     }
 
     /// Starts to fetch the records of the parsed commands, whose buckets have had time to arrive.
@@ -192,13 +182,7 @@ impl Input {
     #[inline(always)]
     pub fn peek(&self) -> Option<(&Parsed, Request<'_>)> {
         let parsed = self.window.get(self.next)?;
-        Some((
-            parsed,
-            Request::new(
-                &self.bytes,
-                &self.spans[parsed.spans.0 as usize..parsed.spans.1 as usize],
-            ),
-        ))
+        Some((parsed, Request::new(&self.bytes, &self.spans[parsed.spans.0 as usize..parsed.spans.1 as usize])))
     }
 
     /// Drops the command that [`Input::peek`] gave.
@@ -211,8 +195,7 @@ impl Input {
     /// Forgets a connection, all of whose commands have run.
     #[inline]
     pub fn reset(&mut self) {
-        (self.filled, self.consumed, self.whole, self.next, self.parser, self.error) =
-            Default::default();
+        (self.filled, self.consumed, self.whole, self.next, self.parser, self.error) = Default::default();
         self.spans.clear();
         self.window.clear();
     }

@@ -40,18 +40,13 @@ impl<F: Fn(&mut Reply)> Message<F> {
     }
 
     fn add_to(&mut self, output: &mut Output, protocol: Protocol) {
-        let encoded =
-            self.encoded[usize::from(protocol == Protocol::Resp3)].get_or_insert_with(|| {
-                let mut reply = Reply::new(protocol);
-                reply.replace(Vec::with_capacity(256));
-                (self.write)(&mut reply);
-                let bytes = reply.into_bytes();
-                if bytes.len() < SHARED {
-                    Encoded::Small(bytes)
-                } else {
-                    Encoded::Large(Block::new(bytes))
-                }
-            });
+        let encoded = self.encoded[usize::from(protocol == Protocol::Resp3)].get_or_insert_with(|| {
+            let mut reply = Reply::new(protocol);
+            reply.replace(Vec::with_capacity(256));
+            (self.write)(&mut reply);
+            let bytes = reply.into_bytes();
+            if bytes.len() < SHARED { Encoded::Small(bytes) } else { Encoded::Large(Block::new(bytes)) }
+        });
         match encoded {
             Encoded::Small(bytes) => output.push(bytes),
             Encoded::Large(block) => output.push_block(block.clone()),
@@ -124,8 +119,7 @@ impl Env<'_> {
         let is_first = !client.has_mail();
         client.has_mail.store(true, Relaxed);
         // The client's own worker checks the limits in full, but one script can send a great deal before its next turn.
-        let is_over = (1..=mailbox.output.len())
-            .contains(&self.config.output_limit(mailbox.is_subscriber).hard);
+        let is_over = (1..=mailbox.output.len()).contains(&self.config.output_limit(mailbox.is_subscriber).hard);
         drop(mailbox);
         if is_over {
             self.close_for_output(client);
@@ -137,20 +131,14 @@ impl Env<'_> {
     pub fn close_for_input(&mut self, client: &Client) {
         if self.close(client) {
             self.stats.add(Stat::QueryLimitDisconnections, 1);
-            tracing::warn!(
-                "Closed client {}: its waiting commands passed client-query-buffer-limit",
-                client.label()
-            );
+            tracing::warn!("Closed client {}: its waiting commands passed client-query-buffer-limit", client.label());
         }
     }
 
     pub fn close_for_output(&mut self, client: &Client) {
         if self.close(client) {
             self.stats.add(Stat::OutputLimitDisconnections, 1);
-            tracing::warn!(
-                "Closed client {}: its unsent replies passed client-output-buffer-limit",
-                client.label()
-            );
+            tracing::warn!("Closed client {}: its unsent replies passed client-output-buffer-limit", client.label());
         }
     }
 }

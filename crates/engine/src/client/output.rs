@@ -46,13 +46,7 @@ impl Output {
 
     /// The size of the larger of the blocks at its ends.
     pub fn largest_piece(&self) -> usize {
-        self.blocks
-            .front()
-            .into_iter()
-            .chain(self.blocks.back())
-            .map(|block| block.bytes.len())
-            .max()
-            .unwrap_or(0)
+        self.blocks.front().into_iter().chain(self.blocks.back()).map(|block| block.bytes.len()).max().unwrap_or(0)
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -89,19 +83,12 @@ impl Output {
             return;
         }
         for block in other.blocks {
-            if block.bytes.len() < BLOCK / 8 {
-                self.push(&block.bytes)
-            } else {
-                self.push_block(block)
-            }
+            if block.bytes.len() < BLOCK / 8 { self.push(&block.bytes) } else { self.push_block(block) }
         }
     }
 
     pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
-        self.blocks
-            .iter()
-            .enumerate()
-            .map(|(index, block)| &block.bytes[if index == 0 { self.sent } else { 0 }..])
+        self.blocks.iter().enumerate().map(|(index, block)| &block.bytes[if index == 0 { self.sent } else { 0 }..])
     }
 
     /// Makes one write. Returns how much went, and whether the sink took all that was offered.

@@ -27,12 +27,7 @@ impl Engine {
     }
 
     /// When a client's command may run, if not now.
-    pub(crate) fn hold_if_paused(
-        &self,
-        client: &Arc<Client>,
-        writes: bool,
-        now: Nanos,
-    ) -> Option<Nanos> {
+    pub(crate) fn hold_if_paused(&self, client: &Arc<Client>, writes: bool, now: Nanos) -> Option<Nanos> {
         let mut pause = self.pause.lock();
         let until = if writes { pause.writes_until } else { pause.all_until };
         if until > now {

@@ -26,8 +26,8 @@ impl Registry {
     /// Adds a client, unless there are `most` already.
     pub fn add(&self, most: usize, client: impl FnOnce(ClientId) -> Client) -> Option<Arc<Client>> {
         let mut clients = self.clients.write();
-        let client = (clients.len() < most)
-            .then(|| Arc::new(client(ClientId(self.last_id.fetch_add(1, Relaxed) + 1))))?;
+        let client =
+            (clients.len() < most).then(|| Arc::new(client(ClientId(self.last_id.fetch_add(1, Relaxed) + 1))))?;
         clients.insert(client.id, client.clone());
         Some(client)
     }
@@ -79,11 +79,8 @@ impl Env<'_> {
     pub fn close_idle_clients(&mut self) {
         for client in self.engine.clients.all() {
             let status = *client.status.lock();
-            let waits_by_design =
-                status.is_monitor || client.is_subscriber() || client.is_blocked();
-            if (self.time.uptime - status.active).millis() > self.config.timeout * 1000
-                && !waits_by_design
-            {
+            let waits_by_design = status.is_monitor || client.is_subscriber() || client.is_blocked();
+            if (self.time.uptime - status.active).millis() > self.config.timeout * 1000 && !waits_by_design {
                 tracing::debug!("Closed client {}: it was idle", client.label());
                 self.close(&client);
             }

@@ -70,10 +70,7 @@ impl Transaction {
         self.flags |= command.flags;
         self.shards |= shards;
         self.growth += if command.is(Flags::DENYOOM) { request.extent() } else { 0 };
-        self.meter.set(
-            self.arguments.allocated_bytes()
-                + self.commands.capacity() * size_of::<(usize, usize)>(),
-        );
+        self.meter.set(self.arguments.allocated_bytes() + self.commands.capacity() * size_of::<(usize, usize)>());
     }
 
     pub fn calls(&self) -> impl ExactSizeIterator<Item = Call<'_>> {
@@ -144,8 +141,7 @@ impl Session {
 
     /// What EXEC takes on: flags, shards and bytes to store.
     pub fn queued(&self) -> (Flags, ShardSet, usize) {
-        let queued =
-            self.transaction.as_ref().map(|queue| (queue.flags, queue.shards, queue.growth));
+        let queued = self.transaction.as_ref().map(|queue| (queue.flags, queue.shards, queue.growth));
         let (flags, mut shards, growth) = queued.unwrap_or_default();
         shards |= self.watch.as_ref().map_or(ShardSet::EMPTY, |watch| watch.shards);
         (flags, shards, growth)

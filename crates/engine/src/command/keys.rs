@@ -93,24 +93,17 @@ impl KeySpec {
             Begin::Index(index) => index,
             Begin::Parsed(find) => find(request).unwrap_or(len),
             Begin::Keyword { word, from } => {
-                let found = request
-                    .skip(from)
-                    .iter()
-                    .position(|argument| argument.eq_ignore_ascii_case(word.as_bytes()));
+                let found =
+                    request.skip(from).iter().position(|argument| argument.eq_ignore_ascii_case(word.as_bytes()));
                 found.map_or(len, |offset| from + offset + 1)
             }
         };
         let (start, end, step) = match self.find {
             Find::Range { last: last @ 0.., step, .. } => (start, start + last as usize + 1, step),
-            Find::Range { last, step, limit: 0 } => {
-                (start, len.saturating_add_signed(last + 1), step)
-            }
-            Find::Range { limit, step, .. } => {
-                (start, start + len.saturating_sub(start) / limit, step)
-            }
+            Find::Range { last, step, limit: 0 } => (start, len.saturating_add_signed(last + 1), step),
+            Find::Range { limit, step, .. } => (start, start + len.saturating_sub(start) / limit, step),
             Find::Counted { step } => {
-                let count = request.get(start).and_then(parse_i64).unwrap_or(0).clamp(0, len as i64)
-                    as usize;
+                let count = request.get(start).and_then(parse_i64).unwrap_or(0).clamp(0, len as i64) as usize;
                 (start + 1, start + 1 + count * step, step)
             }
         };

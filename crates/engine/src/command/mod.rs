@@ -129,16 +129,9 @@ impl Command {
         Self::with_words(2, syntax, arity, flags, handler)
     }
 
-    fn with_words(
-        words: usize,
-        syntax: &'static str,
-        arity: i32,
-        flags: Flags,
-        handler: Handler,
-    ) -> Self {
+    fn with_words(words: usize, syntax: &'static str, arity: i32, flags: Flags, handler: Handler) -> Self {
         let name = syntax.split(' ').take(words).collect::<Vec<_>>().join("|").to_lowercase();
-        let (id, summary, keys, group, categories, event, subcommands, first_is_key, has_one_key) =
-            Default::default();
+        let (id, summary, keys, group, categories, event, subcommands, first_is_key, has_one_key) = Default::default();
         Self {
             id,
             name,

@@ -36,15 +36,9 @@ impl Unresolved {
         match self {
             Self::Arity(_) => Error::Arity,
             Self::UnknownSubcommand(parent) => {
-                let (name, advice) = (
-                    request.get(1).unwrap_or_default(),
-                    format!("'. Try {} HELP.", parent.name.to_uppercase()),
-                );
-                Error::quoting(&[
-                    b"ERR unknown subcommand '",
-                    &name[..name.len().min(128)],
-                    advice.as_bytes(),
-                ])
+                let (name, advice) =
+                    (request.get(1).unwrap_or_default(), format!("'. Try {} HELP.", parent.name.to_uppercase()));
+                Error::quoting(&[b"ERR unknown subcommand '", &name[..name.len().min(128)], advice.as_bytes()])
             }
             Self::Unknown if request.len() == 1 => err!("unknown command '{}'", word(0)),
             Self::Unknown => {
@@ -64,8 +58,7 @@ impl Unresolved {
 /// A name's length and last seven bytes, with letters in lower case. For a short name of letters it is exact.
 #[inline(always)]
 fn fold(name: &[u8]) -> u64 {
-    name.iter().fold(0, |folded, &byte| folded << 8 | u64::from(byte | 0x20)) << 8
-        | name.len() as u64 & 0xff
+    name.iter().fold(0, |folded, &byte| folded << 8 | u64::from(byte | 0x20)) << 8 | name.len() as u64 & 0xff
 }
 
 #[inline(always)]
@@ -89,22 +82,16 @@ impl Table {
     }
 
     fn add(&mut self, mut command: Command) {
-        let parent =
-            command.name.split_once('|').map(|(parent, _)| self.container(parent, &command));
+        let parent = command.name.split_once('|').map(|(parent, _)| self.container(parent, &command));
         command.id = self.commands.len();
         derive(&mut command);
         if let Some(parent) = parent {
             self.commands[parent].subcommands.push(command.id);
         } else {
-            assert!(
-                self.find(command.name.as_bytes()).is_none(),
-                "{} is defined twice",
-                command.name
-            );
+            assert!(self.find(command.name.as_bytes()).is_none(), "{} is defined twice", command.name);
             let folded = fold(command.name.as_bytes());
-            let slot = (first_slot(folded)..)
-                .find(|slot| self.slots[slot % SLOTS].0 == 0)
-                .expect("the range is endless");
+            let slot =
+                (first_slot(folded)..).find(|slot| self.slots[slot % SLOTS].0 == 0).expect("the range is endless");
             self.slots[slot % SLOTS] = (folded, command.id);
         }
         self.commands.push(command);
@@ -115,22 +102,15 @@ impl Table {
         let group = member.group;
         if self.find(name.as_bytes()).is_none() {
             let syntax = &member.syntax[..name.len()];
-            self.add(Command {
-                group,
-                ..Command::new(syntax, -2, Flags::empty(), |_, _| Err(Error::Arity))
-            });
+            self.add(Command { group, ..Command::new(syntax, -2, Flags::empty(), |_, _| Err(Error::Arity)) });
         }
         let parent = self.find(name.as_bytes()).expect("it was just added");
         let id = parent.id;
         if parent.subcommands.is_empty() && !member.name.ends_with("|help") {
             let categories = member.categories
-                & (Categories::KEYSPACE
-                    | Categories::CONNECTION
-                    | Categories::SCRIPTING
-                    | Categories::STREAM);
+                & (Categories::KEYSPACE | Categories::CONNECTION | Categories::SCRIPTING | Categories::STREAM);
             let syntax = format!("{} HELP", name.to_uppercase()).leak();
-            let help = Command::sub(syntax, 2, Flags::ANYTIME, commands::help)
-                .doc("Lists the subcommands.");
+            let help = Command::sub(syntax, 2, Flags::ANYTIME, commands::help).doc("Lists the subcommands.");
             self.add(Command { group, categories, ..help });
         }
         id
@@ -151,9 +131,7 @@ impl Table {
                 return None;
             }
             let command = &self.commands[id];
-            if found == folded
-                && (name.len() < 7 || command.name.as_bytes().eq_ignore_ascii_case(name))
-            {
+            if found == folded && (name.len() < 7 || command.name.as_bytes().eq_ignore_ascii_case(name)) {
                 return Some(command);
             }
             slot += 1;
@@ -165,8 +143,7 @@ impl Table {
     }
 
     fn subcommand(&self, parent: &Command, name: &[u8]) -> Option<&Command> {
-        self.subcommands(parent)
-            .find(|sub| sub.name.as_bytes()[parent.name.len() + 1..].eq_ignore_ascii_case(name))
+        self.subcommands(parent).find(|sub| sub.name.as_bytes()[parent.name.len() + 1..].eq_ignore_ascii_case(name))
     }
 
     /// By full name, such as `get` or `config|get`.
@@ -179,13 +156,11 @@ impl Table {
 
     #[inline]
     pub fn resolve(&'static self, request: Request) -> Result<&'static Command, Unresolved> {
-        let mut command =
-            request.get(0).and_then(|name| self.find(name)).ok_or(Unresolved::Unknown)?;
+        let mut command = request.get(0).and_then(|name| self.find(name)).ok_or(Unresolved::Unknown)?;
         if !command.subcommands.is_empty()
             && let Some(name) = request.get(1)
         {
-            command =
-                self.subcommand(command, name).ok_or(Unresolved::UnknownSubcommand(command))?;
+            command = self.subcommand(command, name).ok_or(Unresolved::UnknownSubcommand(command))?;
         }
         if command.accepts(request.len()) { Ok(command) } else { Err(Unresolved::Arity(command)) }
     }
@@ -205,20 +180,16 @@ fn derive(command: &mut Command) {
     ] {
         command.categories |= if applies { categories } else { Categories::empty() };
     }
-    let is_fixed = |spec: &super::KeySpec| {
-        matches!((spec.begin, spec.find), (Begin::Index(_), Find::Range { .. }))
-    };
+    let is_fixed = |spec: &super::KeySpec| matches!((spec.begin, spec.find), (Begin::Index(_), Find::Range { .. }));
     if !command.keys.iter().all(is_fixed) {
         command.flags |= Flags::MOVABLEKEYS;
     }
-    if let Some(first) = command.keys.first().filter(|first| first.usage != super::KeyUse::NOT_KEY)
-    {
+    if let Some(first) = command.keys.first().filter(|first| first.usage != super::KeyUse::NOT_KEY) {
         command.first_is_key = matches!(first.begin, Begin::Index(1)) && is_fixed(first);
         if let Begin::Index(index) = first.begin {
             command.likely_key = Some(index + usize::from(!is_fixed(first)));
         }
-        command.has_one_key = command.first_is_key
-            && command.keys.len() == 1
-            && matches!(first.find, Find::Range { last: 0, .. });
+        command.has_one_key =
+            command.first_is_key && command.keys.len() == 1 && matches!(first.find, Find::Range { last: 0, .. });
     }
 }

@@ -155,10 +155,8 @@ impl Operands {
         let mut others = self.sources(db);
         let first = others.remove(0);
         // Reading a small source once is quicker than asking it about every member of the first.
-        let (small, large): (Vec<_>, Vec<_>) =
-            others.into_iter().partition(|other| other.len() < first.len() / 2);
-        let listed: HashSet<_> =
-            small.into_iter().flat_map(Source::iter).map(|s| s.member).collect();
+        let (small, large): (Vec<_>, Vec<_>) = others.into_iter().partition(|other| other.len() < first.len() / 2);
+        let listed: HashSet<_> = small.into_iter().flat_map(Source::iter).map(|s| s.member).collect();
         let is_kept = |Scored { member, .. }: &Scored| {
             !listed.contains(member) && large.iter().all(|other| other.score(member).is_none())
         };
@@ -202,10 +200,8 @@ impl Staged {
         cx.db.env.check_room(bytes)?;
         let mut entry = cx.db.write(key);
         let (body, mut names) = (entry.overwrite(kind, bytes)?, &self.names[..]);
-        let mut members = self
-            .items
-            .iter()
-            .map(|&(len, score)| (names.split_off(..len).expect("every name was copied"), score));
+        let mut members =
+            self.items.iter().map(|&(len, score)| (names.split_off(..len).expect("every name was copied"), score));
         if kind == Kind::Set {
             let mut set = SetMut::new(body);
             members.try_for_each(|(member, _)| set.insert(member).map(drop))?;

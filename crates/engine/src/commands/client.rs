@@ -9,23 +9,19 @@ use crate::host::Nanos;
 
 /// A name that is safe to show in CLIENT LIST and the log.
 pub fn checked_name(name: &[u8], what: &str) -> Result<Box<str>> {
-    let name =
-        str::from_utf8(name).ok().filter(|name| name.bytes().all(|byte| byte.is_ascii_graphic()));
-    name.map(Box::from)
-        .ok_or_else(|| err!("{what} cannot contain spaces, newlines or special characters."))
+    let name = str::from_utf8(name).ok().filter(|name| name.bytes().all(|byte| byte.is_ascii_graphic()));
+    name.map(Box::from).ok_or_else(|| err!("{what} cannot contain spaces, newlines or special characters."))
 }
 
 fn describe(cx: &Context, client: &Client, out: &mut String) {
     let mut status = *client.status.lock();
     if client.id == cx.session.client.id {
         status = cx.session.status(status);
-        (status.command, status.db, status.active) =
-            (Some(cx.db.env.command), cx.db.env.db.0, cx.db.env.time.uptime);
+        (status.command, status.db, status.active) = (Some(cx.db.env.command), cx.db.env.db.0, cx.db.env.time.uptime);
     }
     let (memory, mail, protocol, is_blocked) =
         (client.memory(), client.mail_len(), client.protocol(), client.is_blocked());
-    let (profile, peer, [sub, psub, ssub]) =
-        (client.profile.lock(), &client.peer, status.subscriptions);
+    let (profile, peer, [sub, psub, ssub]) = (client.profile.lock(), &client.peer, status.subscriptions);
     let tracking = profile.tracking.as_deref();
     let flags = [
         (status.is_monitor, 'O'),
@@ -40,8 +36,7 @@ fn describe(cx: &Context, client: &Client, out: &mut String) {
         (profile.no_evict, 'e'),
         (status.no_touch, 'T'),
     ];
-    let flags: String =
-        flags.into_iter().filter_map(|(applies, flag)| applies.then_some(flag)).collect();
+    let flags: String = flags.into_iter().filter_map(|(applies, flag)| applies.then_some(flag)).collect();
     let (now, unsent) = (cx.db.env.time.uptime, status.output_len + mail);
     let fields: [(&str, &dyn std::fmt::Display); _] = [
         ("id", &client.id.0),
@@ -95,9 +90,7 @@ fn reply_described(cx: &mut Context, clients: Vec<Arc<Client>>) -> Result {
 fn keep_type(clients: &mut Vec<Arc<Client>>, args: &mut Args) -> Result {
     let word = args.word().ok_or(Error::SYNTAX)?;
     match &*word {
-        b"normal" | b"pubsub" => {
-            clients.retain(|client| client.is_subscriber() == (&*word == b"pubsub"))
-        }
+        b"normal" | b"pubsub" => clients.retain(|client| client.is_subscriber() == (&*word == b"pubsub")),
         b"master" | b"replica" | b"slave" => clients.clear(),
         _ => return Err(err!("Unknown client type '{}'", excerpt(word.raw))),
     }
@@ -112,9 +105,7 @@ fn list(cx: &mut Context, args: &mut Args) -> Result {
         clients.clear();
         while !args.is_empty() {
             clients.extend(
-                cx.engine()
-                    .clients
-                    .get(ClientId(args.int_or(i64::MIN..=i64::MAX, "Invalid client ID")? as u64)),
+                cx.engine().clients.get(ClientId(args.int_or(i64::MIN..=i64::MAX, "Invalid client ID")? as u64)),
             );
         }
     }
@@ -135,16 +126,11 @@ fn kill(cx: &mut Context, args: &mut Args) -> Result {
         match &*word {
             _ if args.is_empty() => return Err(Error::SYNTAX),
             b"id" => {
-                let id = ClientId(
-                    args.int_or(1..=i64::MAX, "client-id should be greater than 0")? as u64
-                );
+                let id = ClientId(args.int_or(1..=i64::MAX, "client-id should be greater than 0")? as u64);
                 clients.retain(|client| client.id == id);
             }
-            b"maxage" => match args
-                .int_or(i64::MIN..=i64::MAX, "maxage is not an integer or out of range")?
-            {
-                age @ 1.. => clients
-                    .retain(|client| (cx.db.env.time.uptime - client.created).secs() >= age as u64),
+            b"maxage" => match args.int_or(i64::MIN..=i64::MAX, "maxage is not an integer or out of range")? {
+                age @ 1.. => clients.retain(|client| (cx.db.env.time.uptime - client.created).secs() >= age as u64),
                 _ => return Err(err!("maxage should be greater than 0")),
             },
             b"type" => keep_type(&mut clients, args)?,
@@ -180,9 +166,7 @@ fn id(cx: &mut Context, _: &mut Args) -> Result {
 }
 
 fn getname(cx: &mut Context, _: &mut Args) -> Result {
-    cx.reply.bulk_or_null(
-        Some(cx.session.client.profile.lock().name.as_bytes()).filter(|name| !name.is_empty()),
-    );
+    cx.reply.bulk_or_null(Some(cx.session.client.profile.lock().name.as_bytes()).filter(|name| !name.is_empty()));
     Ok(())
 }
 
@@ -193,8 +177,7 @@ fn setname(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn setinfo(cx: &mut Context, args: &mut Args) -> Result {
-    let (word, profile) =
-        (args.word().ok_or(Error::SYNTAX)?, &mut *cx.session.client.profile.lock());
+    let (word, profile) = (args.word().ok_or(Error::SYNTAX)?, &mut *cx.session.client.profile.lock());
     let field = match &*word {
         b"lib-name" => &mut profile.library,
         b"lib-ver" => &mut profile.library_version,
@@ -223,10 +206,8 @@ fn no_touch(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn reply(cx: &mut Context, args: &mut Args) -> Result {
-    let skip =
-        if cx.session.reply_mode == ReplyMode::Off { ReplyMode::Off } else { ReplyMode::SkipNext };
-    cx.session.reply_mode =
-        args.choice(&[("on", ReplyMode::On), ("off", ReplyMode::Off), ("skip", skip)])?;
+    let skip = if cx.session.reply_mode == ReplyMode::Off { ReplyMode::Off } else { ReplyMode::SkipNext };
+    cx.session.reply_mode = args.choice(&[("on", ReplyMode::On), ("off", ReplyMode::Off), ("skip", skip)])?;
     cx.reply.ok();
     Ok(())
 }
@@ -258,20 +239,14 @@ fn unpause(cx: &mut Context, _: &mut Args) -> Result {
 fn unblock(cx: &mut Context, args: &mut Args) -> Result {
     let mut id = args.clone();
     args.bytes()?;
-    let reasons =
-        [("timeout", None), ("error", Some("UNBLOCKED client unblocked via CLIENT UNBLOCK"))];
+    let reasons = [("timeout", None), ("error", Some("UNBLOCKED client unblocked via CLIENT UNBLOCK"))];
     let error = match args.remaining() {
         0 => None,
-        1 => args
-            .choice(&reasons)
-            .map_err(|_| err!("CLIENT UNBLOCK reason should be TIMEOUT or ERROR"))?,
+        1 => args.choice(&reasons).map_err(|_| err!("CLIENT UNBLOCK reason should be TIMEOUT or ERROR"))?,
         _ => return Err(args.bad_subcommand()),
     };
-    let waiter = cx
-        .engine()
-        .clients
-        .get(ClientId(id.int()? as u64))
-        .and_then(|client| client.profile.lock().waiter.clone());
+    let waiter =
+        cx.engine().clients.get(ClientId(id.int()? as u64)).and_then(|client| client.profile.lock().waiter.clone());
     cx.reply.flag(waiter.is_some_and(|waiter| cx.db.give_up(&waiter, error)));
     Ok(())
 }

@@ -13,9 +13,7 @@ fn get(cx: &mut Context, args: &mut Args) -> Result {
         match Directive::find(&name) {
             Some(directive) => _ = found.insert(name, directive),
             None => {
-                let matching = DIRECTIVES
-                    .iter()
-                    .filter(|directive| glob::matches(&pattern, directive.name.as_bytes()));
+                let matching = DIRECTIVES.iter().filter(|directive| glob::matches(&pattern, directive.name.as_bytes()));
                 found.extend(matching.map(|directive| (directive.name.as_str().into(), directive)));
             }
         }
@@ -30,28 +28,21 @@ fn get(cx: &mut Context, args: &mut Args) -> Result {
 
 fn set(cx: &mut Context, args: &mut Args) -> Result {
     let failed = |name: &str, cause: &str| {
-        err!(
-            "CONFIG SET failed (possibly related to argument '{name}') - {}",
-            quoted(cause.as_bytes())
-        )
+        err!("CONFIG SET failed (possibly related to argument '{name}') - {}", quoted(cause.as_bytes()))
     };
-    let may_change_protected =
-        cx.db.config().enable_protected_configs.admits(cx.session.client.peer.is_local);
+    let may_change_protected = cx.db.config().enable_protected_configs.admits(cx.session.client.peer.is_local);
     if args.remaining() % 2 == 1 {
         return Err(Error::SYNTAX);
     }
     let mut changes: Vec<(_, &Directive, _)> = Vec::new();
     while !args.is_empty() {
         let (name, value) = (excerpt(args.bytes()?), args.bytes()?);
-        let directive = Directive::find(&name).ok_or_else(|| {
-            err!("Unknown option or number of arguments for CONFIG SET - '{name}'")
-        })?;
+        let directive = Directive::find(&name)
+            .ok_or_else(|| err!("Unknown option or number of arguments for CONFIG SET - '{name}'"))?;
         let value = match directive.change {
             Change::Startup => Err("can't set immutable config"),
             Change::Protected if !may_change_protected => Err("can't set protected config"),
-            _ if changes.iter().any(|(_, other, _)| other.name == directive.name) => {
-                Err("duplicate parameter")
-            }
+            _ if changes.iter().any(|(_, other, _)| other.name == directive.name) => Err("duplicate parameter"),
             _ => str::from_utf8(value).map_err(|_| "argument must be UTF-8"),
         };
         changes.push((name.clone(), directive, value.map_err(|cause| failed(&name, cause))?));
@@ -61,15 +52,9 @@ fn set(cx: &mut Context, args: &mut Args) -> Result {
     engine.reconfigure(|old| {
         let mut new = old.clone();
         for (name, directive, value) in &changes {
-            directive
-                .set(&mut new, &[value], Origin::Command)
-                .map_err(|cause| failed(name, &cause))?;
+            directive.set(&mut new, &[value], Origin::Command).map_err(|cause| failed(name, &cause))?;
         }
-        engine
-            .host
-            .reconfigure(old, &new)
-            .map(|()| new)
-            .map_err(|cause| failed(&changes[0].0, &cause))
+        engine.host.reconfigure(old, &new).map(|()| new).map_err(|cause| failed(&changes[0].0, &cause))
     })?;
     cx.db.env.reload_config();
     cx.db.env.has_chores = true;
@@ -78,10 +63,7 @@ fn set(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn rewrite(cx: &mut Context, _: &mut Args) -> Result {
-    cx.engine()
-        .host
-        .rewrite_config(cx.db.config())
-        .map_err(|cause| Error::quoting(&[b"ERR ", cause.as_bytes()]))?;
+    cx.engine().host.rewrite_config(cx.db.config()).map_err(|cause| Error::quoting(&[b"ERR ", cause.as_bytes()]))?;
     cx.reply.ok();
     Ok(())
 }
@@ -98,14 +80,11 @@ fn resetstat(cx: &mut Context, _: &mut Args) -> Result {
 pub fn family() -> Family {
     let admin = Flags::ADMIN | Flags::NOSCRIPT | Flags::ANYTIME;
     let commands = vec![
-        Command::sub("CONFIG GET pattern [pattern ...]", -3, admin, get)
-            .doc("Returns the settings that match."),
+        Command::sub("CONFIG GET pattern [pattern ...]", -3, admin, get).doc("Returns the settings that match."),
         Command::sub("CONFIG SET name value [name value ...]", -4, admin | Flags::SECRET, set)
             .doc("Changes settings, all or none."),
-        Command::sub("CONFIG REWRITE", 2, admin, rewrite)
-            .doc("Writes changed settings to the config file."),
-        Command::sub("CONFIG RESETSTAT", 2, admin | Flags::ALL_SHARDS, resetstat)
-            .doc("Zeroes the statistics."),
+        Command::sub("CONFIG REWRITE", 2, admin, rewrite).doc("Writes changed settings to the config file."),
+        Command::sub("CONFIG RESETSTAT", 2, admin | Flags::ALL_SHARDS, resetstat).doc("Zeroes the statistics."),
     ];
     Family { group: "server", categories: Categories::empty(), commands }
 }

@@ -30,13 +30,10 @@ impl Context<'_, '_> {
         // Digests are compared, so that the time taken gives away neither the password nor its length.
         let wanted = self.db.config().requirepass.as_bytes();
         if user != b"default"
-            || !(wanted.is_empty()
-                || Sha::of(wanted).as_ref().ct_eq(Sha::of(password).as_ref()).into())
+            || !(wanted.is_empty() || Sha::of(wanted).as_ref().ct_eq(Sha::of(password).as_ref()).into())
         {
             self.db.env.stats.add(Stat::AuthFailures, 1);
-            return Err(Error::fixed(
-                "WRONGPASS invalid username-password pair or user is disabled.",
-            ));
+            return Err(Error::fixed("WRONGPASS invalid username-password pair or user is disabled."));
         }
         self.session.authenticated = true;
         Ok(())
@@ -85,9 +82,8 @@ fn auth(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn hello(cx: &mut Context, args: &mut Args) -> Result {
-    let version = |args: &mut Args| {
-        args.int_or(i64::MIN..=i64::MAX, "Protocol version is not an integer or out of range")
-    };
+    let version =
+        |args: &mut Args| args.int_or(i64::MIN..=i64::MAX, "Protocol version is not an integer or out of range");
     let protocol = match if args.is_empty() { cx.reply.protocol as i64 } else { version(args)? } {
         2 => Protocol::Resp2,
         3 => Protocol::Resp3,
@@ -97,9 +93,7 @@ fn hello(cx: &mut Context, args: &mut Args) -> Result {
     while let Some(word) = args.word() {
         match &*word {
             b"auth" if args.remaining() >= 2 => login = Some((args.bytes()?, args.bytes()?)),
-            b"setname" if !args.is_empty() => {
-                name = Some(checked_name(args.bytes()?, "Client names")?)
-            }
+            b"setname" if !args.is_empty() => name = Some(checked_name(args.bytes()?, "Client names")?),
             _ => return Err(err!("Syntax error in HELLO option '{}'", excerpt(word.raw))),
         }
     }
@@ -115,15 +109,11 @@ fn hello(cx: &mut Context, args: &mut Args) -> Result {
     }
     cx.set_protocol(protocol);
     cx.reply.map(7);
-    ["server", "redis", "version", crate::REDIS_VERSION, "proto"]
-        .into_iter()
-        .for_each(|word| cx.reply.bulk(word));
+    ["server", "redis", "version", crate::REDIS_VERSION, "proto"].into_iter().for_each(|word| cx.reply.bulk(word));
     cx.reply.int(protocol as i64);
     cx.reply.bulk("id");
     cx.reply.int(cx.session.client.id.0 as i64);
-    ["mode", "standalone", "role", "master", "modules"]
-        .into_iter()
-        .for_each(|word| cx.reply.bulk(word));
+    ["mode", "standalone", "role", "master", "modules"].into_iter().for_each(|word| cx.reply.bulk(word));
     cx.reply.array(0);
     Ok(())
 }
@@ -132,8 +122,7 @@ fn reset(cx: &mut Context, _: &mut Args) -> Result {
     cx.leave_all_modes();
     cx.set_protocol(Protocol::Resp2);
     (cx.db.env.db, cx.db.env.no_touch, cx.session.no_touch) = (DbId(0), false, false);
-    (cx.session.reply_mode, cx.session.authenticated) =
-        (ReplyMode::On, cx.db.config().requirepass.is_empty());
+    (cx.session.reply_mode, cx.session.authenticated) = (ReplyMode::On, cx.db.config().requirepass.is_empty());
     let mut profile = cx.session.client.profile.lock();
     (profile.name, profile.no_evict) = Default::default();
     cx.reply.status("RESET");
@@ -151,19 +140,12 @@ pub fn family() -> Family {
     let open = quick | Flags::NOSCRIPT | Flags::NO_AUTH | Flags::ALLOW_BUSY;
     let leave = open | Flags::NOT_QUEUED | Flags::SUBSCRIBER;
     let commands = vec![
-        Command::new("PING [message]", -1, Flags::FAST | Flags::SUBSCRIBER, ping)
-            .doc("Returns PONG, or the message."),
+        Command::new("PING [message]", -1, Flags::FAST | Flags::SUBSCRIBER, ping).doc("Returns PONG, or the message."),
         Command::new("ECHO message", 2, quick, echo).doc("Returns the message."),
         Command::new("SELECT db", 2, quick, select).doc("Changes the connection's database."),
-        Command::new("AUTH [username] password", -2, open | Flags::SECRET, auth)
-            .doc("Authenticates the connection."),
-        Command::new(
-            "HELLO [protover [AUTH username password] [SETNAME name]]",
-            -1,
-            open | Flags::SECRET,
-            hello,
-        )
-        .doc("Picks the protocol, and describes the server."),
+        Command::new("AUTH [username] password", -2, open | Flags::SECRET, auth).doc("Authenticates the connection."),
+        Command::new("HELLO [protover [AUTH username password] [SETNAME name]]", -1, open | Flags::SECRET, hello)
+            .doc("Picks the protocol, and describes the server."),
         Command::new("RESET", 1, leave, reset).doc("Makes the connection as new."),
         Command::new("QUIT", -1, leave, quit).doc("Closes the connection."),
     ];

@@ -11,15 +11,10 @@ use crate::keyspace::Entry;
 use crate::long_double::{self, LongDouble};
 
 #[inline]
-fn incr_by(
-    cx: &mut Context,
-    args: &mut Args,
-    step: impl FnOnce(&mut Args) -> Result<i64>,
-) -> Result {
+fn incr_by(cx: &mut Context, args: &mut Args, step: impl FnOnce(&mut Args) -> Result<i64>) -> Result {
     let (key, step) = (args.key()?, step(args)?);
     let mut entry = cx.db.write(key);
-    let value =
-        entry.string()?.map_or(Ok(0), args::int)?.checked_add(step).ok_or(Error::OVERFLOW)?;
+    let value = entry.string()?.map_or(Ok(0), args::int)?.checked_add(step).ok_or(Error::OVERFLOW)?;
     entry.update(itoa::Buffer::new().format(value).as_bytes())?;
     cx.reply.int(value);
     Ok(())
@@ -36,8 +31,7 @@ fn float(text: &[u8]) -> Result<LongDouble> {
 fn incrbyfloat(cx: &mut Context, args: &mut Args) -> Result {
     let mut entry = cx.db.write(args.key()?);
     let sum = long_double::add(float(entry.string()?.unwrap_or(b"0"))?, float(args.bytes()?)?);
-    let text =
-        long_double::format(sum.ok_or_else(|| err!("increment would produce NaN or Infinity"))?);
+    let text = long_double::format(sum.ok_or_else(|| err!("increment would produce NaN or Infinity"))?);
     entry.update(text.as_bytes())?;
     cx.reply.bulk(text);
     Ok(())
@@ -149,9 +143,7 @@ fn increx(cx: &mut Context, args: &mut Args) -> Result {
             b"lbound" if options.lower.is_none() => options.lower = Some(args.bytes()?),
             b"ubound" if options.upper.is_none() => options.upper = Some(args.bytes()?),
             b"saturate" if !options.saturate => options.saturate = true,
-            b"enx" if !options.only_first_ttl && options.ttl != Ttl::Keyword => {
-                options.only_first_ttl = true
-            }
+            b"enx" if !options.only_first_ttl && options.ttl != Ttl::Keyword => options.only_first_ttl = true,
             b"persist" if options.only_first_ttl => return Err(Error::SYNTAX),
             other if options.ttl == Ttl::Unstated => options.ttl.take(other, b"persist", args)?,
             _ => return Err(Error::SYNTAX),
@@ -173,8 +165,7 @@ impl Increx<'_> {
     fn run<N: Number>(&self, cx: &mut Context, key: ebb_store::Key) -> Result {
         let [zero, least, greatest] = N::limits();
         let step = self.step::<N>()?;
-        let (lower, upper) =
-            (number(self.lower, least, "LBOUND")?, number(self.upper, greatest, "UBOUND")?);
+        let (lower, upper) = (number(self.lower, least, "LBOUND")?, number(self.upper, greatest, "UBOUND")?);
         if lower > upper {
             return Err(err!("LBOUND can't be greater than UBOUND"));
         } else if self.only_first_ttl && self.ttl == Ttl::Unstated {
@@ -193,14 +184,9 @@ impl Increx<'_> {
             Some(sum) => Some(if sum < lower { lower } else { upper }),
             None => Some(if step < zero { lower } else { upper }),
         };
-        let applied = new
-            .unwrap_or(old)
-            .minus(old)
-            .ok_or_else(|| err!("applied increment would overflow"))?;
+        let applied = new.unwrap_or(old).minus(old).ok_or_else(|| err!("applied increment would overflow"))?;
         if let Some(new) = new {
-            entry
-                .event(if self.is_float { "incrbyfloat" } else { "incrby" })
-                .update(new.text().as_bytes())?;
+            entry.event(if self.is_float { "incrbyfloat" } else { "incrby" }).update(new.text().as_bytes())?;
             self.apply_ttl(&mut entry, ttl)?;
         }
         cx.reply.array(2);
@@ -210,9 +196,7 @@ impl Increx<'_> {
 
     fn apply_ttl(&self, entry: &mut Entry, ttl: Ttl<ebb_store::UnixMillis>) -> Result {
         match ttl {
-            Ttl::At(deadline) if !self.only_first_ttl || entry.deadline().is_none() => {
-                entry.expire_at(deadline)
-            }
+            Ttl::At(deadline) if !self.only_first_ttl || entry.deadline().is_none() => entry.expire_at(deadline),
             Ttl::Keyword => entry.persist().map(drop),
             _ => Ok(()),
         }
@@ -220,9 +204,8 @@ impl Increx<'_> {
 }
 
 pub fn family() -> Family {
-    let counter = |syntax, arity, handler| {
-        Command::new(syntax, arity, Flags::GROW | Flags::FAST, handler).key(KeyUse::MODIFY)
-    };
+    let counter =
+        |syntax, arity, handler| Command::new(syntax, arity, Flags::GROW | Flags::FAST, handler).key(KeyUse::MODIFY);
     let commands = vec![
         counter("INCR key", 2, |cx, args| incr_by(cx, args, |_| Ok(1))).event("incrby").doc("Adds one to an integer."),
         counter("DECR key", 2, |cx, args| incr_by(cx, args, |_| Ok(-1))).event("incrby").doc("Takes one from an integer."),

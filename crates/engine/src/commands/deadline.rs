@@ -32,8 +32,7 @@ impl TimeUnit {
     /// The deadline that `amount` states, unless it overflows.
     #[inline]
     pub fn deadline(self, amount: i64, now: UnixMillis) -> Result<UnixMillis> {
-        let millis =
-            amount.checked_mul(self.millis).and_then(|millis| millis.checked_add(self.origin(now)));
+        let millis = amount.checked_mul(self.millis).and_then(|millis| millis.checked_add(self.origin(now)));
         millis.map(UnixMillis).ok_or(Error::ExpireTime)
     }
 
@@ -48,8 +47,7 @@ impl TimeUnit {
 
     /// A deadline in this unit, to the nearest.
     pub fn amount(self, deadline: UnixMillis, now: UnixMillis) -> i64 {
-        (((deadline.0 - self.origin(now)).max(0) as u64 + self.millis as u64 / 2)
-            / self.millis as u64) as i64
+        (((deadline.0 - self.origin(now)).max(0) as u64 + self.millis as u64 / 2) / self.millis as u64) as i64
     }
 
     /// The same, rounded up, as for a field of a hash.

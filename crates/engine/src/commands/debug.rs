@@ -31,9 +31,7 @@ fn debug(cx: &mut Context, args: &mut Args) -> Result {
         (b"populate", 1..=3) => populate(cx, args)?,
         (b"set-active-expire", 1) => cx.engine().set_gate(Gate::LAZY_EXPIRY_ONLY, args.int()? == 0),
         (b"skip-ticks", 1) => cx.db.env.stamper.skip_ticks(args.int_in(0..=1 << 27)? as u64),
-        (b"sleep", 1) => std::thread::sleep(
-            Duration::try_from_secs_f64(args.float()?).map_err(|_| Error::NOT_FLOAT)?,
-        ),
+        (b"sleep", 1) => std::thread::sleep(Duration::try_from_secs_f64(args.float()?).map_err(|_| Error::NOT_FLOAT)?),
         _ => return Err(args.bad_subcommand()),
     }
     cx.reply.ok();
@@ -58,14 +56,10 @@ fn audit(cx: &mut Context) -> Result {
 
 fn populate(cx: &mut Context, args: &mut Args) -> Result {
     let (count, prefix) = (args.int_in(0..=i64::MAX)?, args.optional().unwrap_or(b"key"));
-    let size = (!args.is_empty())
-        .then(|| args.int_in(0..=cx.db.config().proto_max_bulk_len as i64))
-        .transpose()?;
+    let size = (!args.is_empty()).then(|| args.int_in(0..=cx.db.config().proto_max_bulk_len as i64)).transpose()?;
     for index in 0..count {
-        let (name, mut value) = (
-            [prefix, format!(":{index}").as_bytes()].concat(),
-            format!("value:{index}").into_bytes(),
-        );
+        let (name, mut value) =
+            ([prefix, format!(":{index}").as_bytes()].concat(), format!("value:{index}").into_bytes());
         value.resize(size.map_or(value.len(), |size| size as usize), 0);
         let mut entry = cx.db.write(cx.db.key(&name));
         if !entry.exists() {
@@ -77,7 +71,7 @@ fn populate(cx: &mut Context, args: &mut Args) -> Result {
 
 pub fn family() -> Family {
     let flags = Flags::ADMIN | Flags::NOSCRIPT | Flags::ANYTIME | Flags::ALL_SHARDS;
-    let debug = Command::new("DEBUG subcommand [argument ...]", -2, flags, debug)
-        .doc("Helps with tests: see DEBUG HELP.");
+    let debug =
+        Command::new("DEBUG subcommand [argument ...]", -2, flags, debug).doc("Helps with tests: see DEBUG HELP.");
     Family { group: "server", categories: Categories::empty(), commands: vec![debug] }
 }

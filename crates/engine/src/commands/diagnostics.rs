@@ -10,11 +10,8 @@ fn slowlog_get(cx: &mut Context, args: &mut Args) -> Result {
     if args.remaining() > 1 {
         return Err(args.bad_subcommand());
     }
-    let count = if args.is_empty() {
-        10
-    } else {
-        args.int_or(-1..=i64::MAX, "count should be greater than or equal to -1")?
-    };
+    let count =
+        if args.is_empty() { 10 } else { args.int_or(-1..=i64::MAX, "count should be greater than or equal to -1")? };
     let log = cx.engine().diagnostics.slowlog.lock();
     let entries = log.entries.iter().take(count as usize);
     cx.reply.array(entries.len());
@@ -48,21 +45,13 @@ fn latest(cx: &mut Context, _: &mut Args) -> Result {
         let (second, millis) = event.samples.back().copied().unwrap_or_default();
         cx.reply.array(4);
         cx.reply.bulk(name);
-        [second, millis as i64, event.worst as i64]
-            .into_iter()
-            .for_each(|number| cx.reply.int(number));
+        [second, millis as i64, event.worst as i64].into_iter().for_each(|number| cx.reply.int(number));
     }
     Ok(())
 }
 
 fn samples(cx: &Context, name: &str) -> Vec<(i64, u64)> {
-    cx.engine()
-        .diagnostics
-        .latency
-        .lock()
-        .get(name)
-        .map(|event| event.samples.clone().into())
-        .unwrap_or_default()
+    cx.engine().diagnostics.latency.lock().get(name).map(|event| event.samples.clone().into()).unwrap_or_default()
 }
 
 fn history(cx: &mut Context, args: &mut Args) -> Result {
@@ -80,10 +69,8 @@ fn graph(cx: &mut Context, args: &mut Args) -> Result {
     let name = excerpt(args.bytes()?);
     let samples = samples(cx, &name);
     let durations = || samples.iter().map(|&(_, millis)| millis);
-    let (high, low) = durations()
-        .max()
-        .zip(durations().min())
-        .ok_or_else(|| err!("No samples available for event '{name}'"))?;
+    let (high, low) =
+        durations().max().zip(durations().min()).ok_or_else(|| err!("No samples available for event '{name}'"))?;
     let mut text = format!("{name} - high {high} ms, low {low} ms\n");
     for (second, millis) in &samples {
         let bar = "#".repeat((millis * 50).div_ceil(high) as usize);
@@ -96,19 +83,12 @@ fn graph(cx: &mut Context, args: &mut Args) -> Result {
 fn doctor(cx: &mut Context, _: &mut Args) -> Result {
     let events = cx.engine().diagnostics.latency.lock();
     let mut text = String::from(match cx.db.config().latency_monitor_threshold {
-        0 => {
-            "Latency monitoring is disabled. CONFIG SET latency-monitor-threshold <milliseconds> turns it on.\n"
-        }
+        0 => "Latency monitoring is disabled. CONFIG SET latency-monitor-threshold <milliseconds> turns it on.\n",
         _ if events.is_empty() => "No latency spike was observed.\n",
         _ => "SLOWLOG GET names the slow commands.\n",
     });
     for (name, event) in events.iter() {
-        _ = writeln!(
-            text,
-            "{name}: {} latency spikes, the worst of {} ms.",
-            event.samples.len(),
-            event.worst
-        );
+        _ = writeln!(text, "{name}: {} latency spikes, the worst of {} ms.", event.samples.len(), event.worst);
     }
     cx.reply.verbatim(b"txt", text);
     Ok(())
@@ -123,13 +103,11 @@ fn reset(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn histogram(cx: &mut Context, args: &mut Args) -> Result {
-    let mut commands: Vec<_> =
-        if args.is_empty() { TABLE.all().iter().collect() } else { Vec::new() };
+    let mut commands: Vec<_> = if args.is_empty() { TABLE.all().iter().collect() } else { Vec::new() };
     for command in args.rest().filter_map(|name| TABLE.by_name(name)) {
         commands.extend(TABLE.subcommands(command).chain([command]));
     }
-    let durations =
-        commands.into_iter().map(|command| (&command.name, cx.engine().stats.durations(command)));
+    let durations = commands.into_iter().map(|command| (&command.name, cx.engine().stats.durations(command)));
     let durations: BTreeMap<_, _> = durations.filter(|(_, bins)| !bins.is_empty()).collect();
     cx.reply.map(durations.len());
     for (name, bins) in durations {
@@ -150,22 +128,17 @@ fn histogram(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 pub fn family() -> Family {
-    let (slowlog, latency) =
-        (Flags::ADMIN | Flags::ANYTIME, Flags::ADMIN | Flags::NOSCRIPT | Flags::ANYTIME);
+    let (slowlog, latency) = (Flags::ADMIN | Flags::ANYTIME, Flags::ADMIN | Flags::NOSCRIPT | Flags::ANYTIME);
     let commands = vec![
-        Command::sub("SLOWLOG GET [count]", -2, slowlog, slowlog_get)
-            .doc("Returns the latest slow commands."),
+        Command::sub("SLOWLOG GET [count]", -2, slowlog, slowlog_get).doc("Returns the latest slow commands."),
         Command::sub("SLOWLOG LEN", 2, slowlog, slowlog_len).doc("Counts the slow log's entries."),
         Command::sub("SLOWLOG RESET", 2, slowlog, slowlog_reset).doc("Empties the slow log."),
-        Command::sub("LATENCY LATEST", 2, latency, latest)
-            .doc("Returns each event's latest and worst spike."),
-        Command::sub("LATENCY HISTORY event", 3, latency, history)
-            .doc("Returns an event's spikes."),
+        Command::sub("LATENCY LATEST", 2, latency, latest).doc("Returns each event's latest and worst spike."),
+        Command::sub("LATENCY HISTORY event", 3, latency, history).doc("Returns an event's spikes."),
         Command::sub("LATENCY GRAPH event", 3, latency, graph).doc("Draws an event's spikes."),
         Command::sub("LATENCY DOCTOR", 2, latency, doctor).doc("Sums up the spikes in words."),
         Command::sub("LATENCY RESET [event ...]", -2, latency, reset).doc("Forgets spikes."),
-        Command::sub("LATENCY HISTOGRAM [command ...]", -2, latency, histogram)
-            .doc("Returns commands' durations."),
+        Command::sub("LATENCY HISTOGRAM [command ...]", -2, latency, histogram).doc("Returns commands' durations."),
     ];
     Family { group: "server", categories: Categories::empty(), commands }
 }

@@ -26,11 +26,7 @@ impl From<ebb_rdb::Error> for Error {
 }
 
 /// Reads all of `contents`, within the server's limits.
-fn read_all<T>(
-    env: &Env,
-    contents: &[u8],
-    read: impl FnOnce(&mut Reader) -> Result<T>,
-) -> Result<T> {
+fn read_all<T>(env: &Env, contents: &[u8], read: impl FnOnce(&mut Reader) -> Result<T>) -> Result<T> {
     let limits = Limits {
         longest_string: env.config.proto_max_bulk_len,
         has_room: &|bytes| env.check_room(bytes).is_ok(),
@@ -64,14 +60,12 @@ impl RestoreOptions {
                 (b"absttl", _) => options.is_absolute = true,
                 (b"idletime", None | Some(Usage::IdleSeconds(_))) => {
                     let seconds = args.int()?.try_into();
-                    let seconds =
-                        seconds.map_err(|_| err!("Invalid IDLETIME value, must be >= 0"))?;
+                    let seconds = seconds.map_err(|_| err!("Invalid IDLETIME value, must be >= 0"))?;
                     options.usage = Some(Usage::IdleSeconds(seconds));
                 }
                 (b"freq", None | Some(Usage::Frequency(_))) => {
                     let count = args.int()?.try_into();
-                    let count =
-                        count.map_err(|_| err!("Invalid FREQ value, must be >= 0 and <= 255"))?;
+                    let count = count.map_err(|_| err!("Invalid FREQ value, must be >= 0 and <= 255"))?;
                     options.usage = Some(Usage::Frequency(count));
                 }
                 _ => return Err(Error::SYNTAX),
@@ -82,12 +76,7 @@ impl RestoreOptions {
 }
 
 /// The value in a payload, ready to be put at `key`.
-fn unpack(
-    db: &mut Keyspace,
-    key: Key,
-    payload: &[u8],
-    deadline: Option<UnixMillis>,
-) -> Result<Parcel> {
+fn unpack(db: &mut Keyspace, key: Key, payload: &[u8], deadline: Option<UnixMillis>) -> Result<Parcel> {
     let (contents, version) = payload::open(payload).ok_or(BAD_ENVELOPE)?;
     let (&type_byte, contents) = contents.split_first().ok_or(BAD_DATA)?;
     let value_type = ValueType::new(type_byte, version)?;
@@ -163,9 +152,7 @@ pub fn restore_functions(cx: &mut Context, args: &mut Args) -> Result {
         Some(b"replace") => OnConflict::Replace,
         Some(b"flush") => OnConflict::Flush,
         Some(_) => {
-            return Err(err!(
-                "Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE."
-            ));
+            return Err(err!("Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE."));
         }
     };
     let (contents, _) = payload::open(payload).ok_or(BAD_ENVELOPE)?;

@@ -37,11 +37,7 @@ fn expire(cx: &mut Context, args: &mut Args, unit: TimeUnit) -> Result {
 
 fn ttl(cx: &mut Context, args: &mut Args, unit: TimeUnit) -> Result {
     let deadline = cx.db.find(args.key()?, Look::Inspect).map(|found| found.place.deadline());
-    cx.reply.int(
-        deadline.map_or(-2, |deadline| {
-            deadline.map_or(-1, |deadline| unit.amount(deadline, cx.db.now()))
-        }),
-    );
+    cx.reply.int(deadline.map_or(-2, |deadline| deadline.map_or(-1, |deadline| unit.amount(deadline, cx.db.now()))));
     Ok(())
 }
 
@@ -51,31 +47,21 @@ fn persist(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 pub fn family() -> Family {
-    let set = |syntax, arity, handler| {
-        Command::new(syntax, arity, Flags::WRITE | Flags::FAST, handler).key(KeyUse::EDIT)
-    };
-    let get = |syntax, handler| {
-        Command::new(syntax, 2, Flags::READONLY | Flags::FAST, handler).key(KeyUse::READ)
-    };
+    let set =
+        |syntax, arity, handler| Command::new(syntax, arity, Flags::WRITE | Flags::FAST, handler).key(KeyUse::EDIT);
+    let get = |syntax, handler| Command::new(syntax, 2, Flags::READONLY | Flags::FAST, handler).key(KeyUse::READ);
     let commands = vec![
-        set("EXPIRE key seconds [NX | XX | GT | LT]", -3, |cx, args| {
-            expire(cx, args, TimeUnit::EX)
-        })
-        .doc("Sets a key's time to live."),
+        set("EXPIRE key seconds [NX | XX | GT | LT]", -3, |cx, args| expire(cx, args, TimeUnit::EX))
+            .doc("Sets a key's time to live."),
         set("PEXPIRE key ms [NX | XX | GT | LT]", -3, |cx, args| expire(cx, args, TimeUnit::PX))
             .doc("Sets a key's time to live, in milliseconds."),
-        set("EXPIREAT key time [NX | XX | GT | LT]", -3, |cx, args| {
-            expire(cx, args, TimeUnit::EXAT)
-        })
-        .doc("Sets a key's deadline, in Unix seconds."),
-        set("PEXPIREAT key time [NX | XX | GT | LT]", -3, |cx, args| {
-            expire(cx, args, TimeUnit::PXAT)
-        })
-        .doc("Sets a key's deadline, in Unix milliseconds."),
+        set("EXPIREAT key time [NX | XX | GT | LT]", -3, |cx, args| expire(cx, args, TimeUnit::EXAT))
+            .doc("Sets a key's deadline, in Unix seconds."),
+        set("PEXPIREAT key time [NX | XX | GT | LT]", -3, |cx, args| expire(cx, args, TimeUnit::PXAT))
+            .doc("Sets a key's deadline, in Unix milliseconds."),
         set("PERSIST key", 2, persist).doc("Removes a key's deadline."),
         get("TTL key", |cx, args| ttl(cx, args, TimeUnit::EX)).doc("Returns a key's time to live."),
-        get("PTTL key", |cx, args| ttl(cx, args, TimeUnit::PX))
-            .doc("Returns a key's time to live, in milliseconds."),
+        get("PTTL key", |cx, args| ttl(cx, args, TimeUnit::PX)).doc("Returns a key's time to live, in milliseconds."),
         get("EXPIRETIME key", |cx, args| ttl(cx, args, TimeUnit::EXAT))
             .doc("Returns a key's deadline, in Unix seconds."),
         get("PEXPIRETIME key", |cx, args| ttl(cx, args, TimeUnit::PXAT))

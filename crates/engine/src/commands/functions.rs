@@ -16,10 +16,8 @@ const OK: fn(&mut Context) -> Result = |cx| {
 fn fcall(cx: &mut Context, args: &mut Args) -> Result {
     cx.announce_script(args);
     cx.engine().scripts.with(cx, |cx, scripting| {
-        let program =
-            scripting.functions.find(args.bytes()?).ok_or_else(|| err!("Function not found"))?;
-        let keys =
-            key_count(args.int_or(i64::MIN..=i64::MAX, "Bad number of keys provided")?, args)?;
+        let program = scripting.functions.find(args.bytes()?).ok_or_else(|| err!("Function not found"))?;
+        let keys = key_count(args.int_or(i64::MIN..=i64::MAX, "Bad number of keys provided")?, args)?;
         run(cx, args, program, keys)
     })
 }
@@ -34,12 +32,7 @@ fn load(cx: &mut Context, args: &mut Args) -> Result {
     }
     cx.engine().scripts.with(cx, |cx, scripting| {
         let (mut bridge, reply) = Bridge::new(cx, args.request());
-        reply.bulk(scripting.functions.load(
-            &mut bridge,
-            args.bytes()?,
-            replace,
-            Some(LOAD_TIMEOUT),
-        )?);
+        reply.bulk(scripting.functions.load(&mut bridge, args.bytes()?, replace, Some(LOAD_TIMEOUT))?);
         Ok(())
     })
 }
@@ -65,9 +58,7 @@ fn flush(cx: &mut Context, args: &mut Args) -> Result {
 
 fn write_library(reply: &mut Reply, library: &Library, with_code: bool) {
     reply.map(3 + usize::from(with_code));
-    ["library_name", &library.name, "engine", "LUA", "functions"]
-        .into_iter()
-        .for_each(|text| reply.bulk(text));
+    ["library_name", &library.name, "engine", "LUA", "functions"].into_iter().for_each(|text| reply.bulk(text));
     reply.array(library.functions.len());
     for function in &library.functions {
         reply.map(3);
@@ -90,18 +81,14 @@ fn list(cx: &mut Context, args: &mut Args) -> Result {
             b"withcode" if !with_code => with_code = true,
             b"libraryname" if pattern.is_none() => {
                 pattern = Some(
-                    args.optional()
-                        .ok_or_else(|| err!("library name argument was not given"))?
-                        .to_ascii_lowercase(),
+                    args.optional().ok_or_else(|| err!("library name argument was not given"))?.to_ascii_lowercase(),
                 );
             }
             _ => return Err(err!("Unknown argument {}", excerpt(word.raw))),
         }
     }
     let matches = |library: &&Library| {
-        pattern
-            .as_ref()
-            .is_none_or(|pattern| glob::matches(pattern, library.name.to_lowercase().as_bytes()))
+        pattern.as_ref().is_none_or(|pattern| glob::matches(pattern, library.name.to_lowercase().as_bytes()))
     };
     cx.engine().scripts.with(cx, |cx, scripting| {
         let libraries = scripting.functions.libraries().filter(matches);
@@ -121,9 +108,7 @@ fn stats(cx: &mut Context, _: &mut Args) -> Result {
         Some(script) => {
             let request = script.request.as_request();
             cx.reply.map(3);
-            [b"name", request.get(1).unwrap_or_default(), b"command"]
-                .into_iter()
-                .for_each(|text| cx.reply.bulk(text));
+            [b"name", request.get(1).unwrap_or_default(), b"command"].into_iter().for_each(|text| cx.reply.bulk(text));
             cx.reply.bulks(request.iter());
             cx.reply.bulk("duration_ms");
             cx.reply.int((cx.engine().host.uptime() - script.started).millis() as i64);
@@ -141,23 +126,16 @@ fn stats(cx: &mut Context, _: &mut Args) -> Result {
 }
 
 pub fn family() -> Family {
-    let (locking, busy) =
-        (Flags::NOSCRIPT | Flags::ALL_SHARDS, Flags::NOSCRIPT | Flags::ALLOW_BUSY);
+    let (locking, busy) = (Flags::NOSCRIPT | Flags::ALL_SHARDS, Flags::NOSCRIPT | Flags::ALLOW_BUSY);
     let commands = vec![
-        runner("FCALL function numkeys [key ...] [argument ...]", false, fcall)
-            .doc("Runs a function."),
+        runner("FCALL function numkeys [key ...] [argument ...]", false, fcall).doc("Runs a function."),
         runner("FCALL_RO function numkeys [key ...] [argument ...]", true, fcall)
             .doc("Runs a function that may not write."),
-        Command::sub("FUNCTION LOAD [REPLACE] code", -3, locking | Flags::GROW, load)
-            .doc("Loads a library."),
-        Command::sub("FUNCTION DELETE library", 3, locking | Flags::WRITE, delete)
-            .doc("Deletes a library."),
-        Command::sub("FUNCTION FLUSH [ASYNC | SYNC]", -2, locking | Flags::WRITE, flush)
-            .doc("Deletes all libraries."),
-        Command::sub("FUNCTION LIST [LIBRARYNAME pattern] [WITHCODE]", -2, locking, list)
-            .doc("Describes libraries."),
-        Command::sub("FUNCTION DUMP", 2, locking, dump_functions)
-            .doc("Returns all libraries as one payload."),
+        Command::sub("FUNCTION LOAD [REPLACE] code", -3, locking | Flags::GROW, load).doc("Loads a library."),
+        Command::sub("FUNCTION DELETE library", 3, locking | Flags::WRITE, delete).doc("Deletes a library."),
+        Command::sub("FUNCTION FLUSH [ASYNC | SYNC]", -2, locking | Flags::WRITE, flush).doc("Deletes all libraries."),
+        Command::sub("FUNCTION LIST [LIBRARYNAME pattern] [WITHCODE]", -2, locking, list).doc("Describes libraries."),
+        Command::sub("FUNCTION DUMP", 2, locking, dump_functions).doc("Returns all libraries as one payload."),
         Command::sub(
             "FUNCTION RESTORE payload [FLUSH | APPEND | REPLACE]",
             -3,
@@ -165,8 +143,7 @@ pub fn family() -> Family {
             restore_functions,
         )
         .doc("Loads all the libraries of a payload, or none."),
-        Command::sub("FUNCTION STATS", 2, busy, stats)
-            .doc("Describes the running function, and counts the rest."),
+        Command::sub("FUNCTION STATS", 2, busy, stats).doc("Describes the running function, and counts the rest."),
         Command::sub("FUNCTION KILL", 2, busy, |cx, _| kill(cx, true))
             .doc("Stops a slow function that has not written."),
     ];

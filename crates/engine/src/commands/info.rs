@@ -28,11 +28,8 @@ impl Report {
     fn size(&mut self, name: &str, bytes: usize) {
         self.field(name, bytes);
         let power = (bytes | 1).ilog2() / 10;
-        let scaled = format!(
-            "{:.2}{}",
-            bytes as f64 / 1024f64.powi(power as i32),
-            char::from(b"BKMGTPE"[power as usize])
-        );
+        let scaled =
+            format!("{:.2}{}", bytes as f64 / 1024f64.powi(power as i32), char::from(b"BKMGTPE"[power as usize]));
         self.field(&format!("{name}_human"), if power == 0 { format!("{bytes}B") } else { scaled });
     }
 }
@@ -61,9 +58,7 @@ fn info(cx: &mut Context, args: &mut Args) -> Result {
     let asks = |name: &str| words.clone().any(|word| word.eq_ignore_ascii_case(name.as_bytes()));
     let (all, usual) = (asks("all") || asks("everything"), words.len() == 0 || asks("default"));
     let mut report = Report { text: String::new(), process: cx.engine().host.process() };
-    for (name, _, write) in
-        SECTIONS.iter().filter(|&&(name, is_usual, _)| all || usual && is_usual || asks(name))
-    {
+    for (name, _, write) in SECTIONS.iter().filter(|&&(name, is_usual, _)| all || usual && is_usual || asks(name)) {
         let gap = if report.text.is_empty() { "" } else { "\r\n" };
         _ = write!(report.text, "{gap}# {name}\r\n");
         write(cx, &mut report);
@@ -73,8 +68,7 @@ fn info(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn server(cx: &mut Context, report: &mut Report) {
-    let (engine, config, time, process) =
-        (cx.engine(), cx.db.config(), cx.db.env.time, report.process.clone());
+    let (engine, config, time, process) = (cx.engine(), cx.db.config(), cx.db.env.time, report.process.clone());
     report.field("redis_version", crate::REDIS_VERSION);
     report.field("server_name", "ebb");
     report.field("ebb_version", crate::VERSION);
@@ -85,10 +79,7 @@ fn server(cx: &mut Context, report: &mut Report) {
     report.field("arch_bits", usize::BITS);
     report.field("multiplexing_api", if cfg!(target_os = "linux") { "epoll" } else { "kqueue" });
     report.field("process_id", process.id);
-    report.field(
-        "process_supervised",
-        if config.supervised == Supervisor::Systemd { "systemd" } else { "no" },
-    );
+    report.field("process_supervised", if config.supervised == Supervisor::Systemd { "systemd" } else { "no" });
     report.field("run_id", &engine.run_id);
     report.field("tcp_port", config.port);
     report.field("server_time_usec", time.unix_micros);
@@ -106,39 +97,23 @@ fn server(cx: &mut Context, report: &mut Report) {
 fn clients(cx: &mut Context, report: &mut Report) {
     let clients = cx.engine().clients.all();
     let statuses: Vec<_> = clients.iter().map(|client| *client.status.lock()).collect();
-    let waiters: Vec<_> =
-        clients.iter().filter_map(|client| client.profile.lock().waiter.clone()).collect();
+    let waiters: Vec<_> = clients.iter().filter_map(|client| client.profile.lock().waiter.clone()).collect();
     let queues = || cx.db.locks.iter().flat_map(|shard| shard.observers.waited_keys());
-    let others =
-        clients.iter().zip(&statuses).filter(|(client, _)| client.id != cx.session.client.id);
-    let watching = others.clone().filter(|(_, status)| status.watched > 0).count()
-        + usize::from(cx.session.watch.is_some());
+    let others = clients.iter().zip(&statuses).filter(|(client, _)| client.id != cx.session.client.id);
+    let watching =
+        others.clone().filter(|(_, status)| status.watched > 0).count() + usize::from(cx.session.watch.is_some());
     report.field("connected_clients", clients.len());
     report.zeros("cluster_connections");
     report.field("maxclients", cx.db.config().maxclients);
-    report.field(
-        "client_recent_max_input_buffer",
-        statuses.iter().map(|status| status.input_memory).max().unwrap_or(0),
-    );
-    report.field(
-        "client_recent_max_output_buffer",
-        statuses.iter().map(|status| status.output_len).max().unwrap_or(0),
-    );
-    report.field(
-        "blocked_clients",
-        waiters.len() + others.filter(|(_, status)| status.is_paused).count(),
-    );
+    report
+        .field("client_recent_max_input_buffer", statuses.iter().map(|status| status.input_memory).max().unwrap_or(0));
+    report.field("client_recent_max_output_buffer", statuses.iter().map(|status| status.output_len).max().unwrap_or(0));
+    report.field("blocked_clients", waiters.len() + others.filter(|(_, status)| status.is_paused).count());
     report.field("tracking_clients", cx.engine().trackers.counts()[0]);
     report.field("pubsub_clients", clients.iter().filter(|client| client.is_subscriber()).count());
     report.field("watching_clients", watching);
-    report.field(
-        "clients_in_timeout_table",
-        waiters.iter().filter(|waiter| waiter.until != Nanos::NEVER).count(),
-    );
-    report.field(
-        "total_watched_keys",
-        cx.db.locks.iter().map(|shard| shard.observers.watched_keys()).sum::<usize>(),
-    );
+    report.field("clients_in_timeout_table", waiters.iter().filter(|waiter| waiter.until != Nanos::NEVER).count());
+    report.field("total_watched_keys", cx.db.locks.iter().map(|shard| shard.observers.watched_keys()).sum::<usize>());
     report.field("total_blocking_keys", queues().count());
     report.field(
         "total_blocking_keys_on_nokey",
@@ -149,15 +124,11 @@ fn clients(cx: &mut Context, report: &mut Report) {
 fn memory(cx: &mut Context, report: &mut Report) {
     let (usage, scripts) = (Usage::of(cx, report.process.rss), cx.engine().scripts.figures());
     let (memory, config) = (&cx.engine().memory, cx.db.config());
-    let setting =
-        |name| Directive::find(name).map(|directive| directive.get(config)).unwrap_or_default();
+    let setting = |name| Directive::find(name).map(|directive| directive.get(config)).unwrap_or_default();
     report.size("used_memory", usage.used);
     report.size("used_memory_rss", usage.rss);
     report.size("used_memory_peak", usage.peak);
-    report.field(
-        "used_memory_peak_perc",
-        format_args!("{:.2}%", 100.0 * ratio(usage.used, usage.peak)),
-    );
+    report.field("used_memory_peak_perc", format_args!("{:.2}%", 100.0 * ratio(usage.used, usage.peak)));
     report.field("used_memory_overhead", usage.overhead());
     report.field("used_memory_startup", usage.startup);
     report.field("used_memory_dataset", usage.dataset);
@@ -176,9 +147,7 @@ fn memory(cx: &mut Context, report: &mut Report) {
     report.size("maxmemory", config.maxmemory);
     report.field("maxmemory_policy", setting("maxmemory-policy"));
     for (name, (ratio, bytes)) in
-        ["allocator_frag", "allocator_rss", "rss_overhead", "mem_fragmentation"]
-            .iter()
-            .zip(usage.steps())
+        ["allocator_frag", "allocator_rss", "rss_overhead", "mem_fragmentation"].iter().zip(usage.steps())
     {
         report.field(&format!("{name}_ratio"), format_args!("{ratio:.2}"));
         report.field(&format!("{name}_bytes"), bytes);
@@ -188,10 +157,8 @@ fn memory(cx: &mut Context, report: &mut Report) {
     report.field("mem_clients_normal", usage.buffers);
     report.zeros("mem_cluster_links mem_aof_buffer");
     report.field("mem_allocator", "ebb");
-    let is_compacting = cx
-        .engine()
-        .beacons()
-        .any(|(_, beacon)| memory.is_sparse(beacon.bytes.get(), beacon.slack.get()));
+    let is_compacting =
+        cx.engine().beacons().any(|(_, beacon)| memory.is_sparse(beacon.bytes.get(), beacon.slack.get()));
     report.field("active_defrag_running", u8::from(is_compacting));
     report.zeros("lazyfree_pending_objects lazyfreed_objects");
 }
@@ -200,14 +167,9 @@ fn persistence(cx: &mut Context, report: &mut Report) {
     report.zeros("loading async_loading");
     report.field("rdb_changes_since_last_save", cx.engine().stats.total(Stat::Changes));
     report.zeros("rdb_bgsave_in_progress");
-    report.field(
-        "rdb_last_save_time",
-        (cx.db.now().0 - cx.db.env.time.uptime.millis() as i64) / 1000,
-    );
-    report
-        .zeros("rdb_saves aof_enabled aof_rewrite_in_progress aof_rewrite_scheduled aof_rewrites");
-    for name in ["rdb_last_bgsave", "rdb_current_bgsave", "aof_last_rewrite", "aof_current_rewrite"]
-    {
+    report.field("rdb_last_save_time", (cx.db.now().0 - cx.db.env.time.uptime.millis() as i64) / 1000);
+    report.zeros("rdb_saves aof_enabled aof_rewrite_in_progress aof_rewrite_scheduled aof_rewrites");
+    for name in ["rdb_last_bgsave", "rdb_current_bgsave", "aof_last_rewrite", "aof_current_rewrite"] {
         report.field(&format!("{name}_time_sec"), -1);
     }
     for name in ["rdb_last_bgsave", "aof_last_bgrewrite", "aof_last_write"] {
@@ -248,17 +210,13 @@ fn stats(cx: &mut Context, report: &mut Report) {
     }
     report.field("expire_cycle_cpu_milliseconds", Nanos(stats.total(Stat::ExpireNanos)).millis());
     report.field("evicted_scripts", engine.scripts.figures().evictions);
-    for (name, topic) in
-        ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"].into_iter().zip(Topic::ALL)
-    {
+    for (name, topic) in ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"].into_iter().zip(Topic::ALL) {
         report.field(name, engine.pubsub.read().names(topic).len());
     }
     let [_, keys, prefixes] = engine.trackers.counts();
     report.field("tracking_total_keys", keys);
-    report.field(
-        "tracking_total_items",
-        cx.db.locks.iter().map(|shard| shard.observers.tracked_items()).sum::<usize>(),
-    );
+    report
+        .field("tracking_total_items", cx.db.locks.iter().map(|shard| shard.observers.tracked_items()).sum::<usize>());
     report.field("tracking_total_prefixes", prefixes);
     report.zeros("sync_full sync_partial_ok sync_partial_err latest_fork_usec total_forks");
 }
@@ -270,7 +228,9 @@ fn replication(cx: &mut Context, report: &mut Report) {
     report.field("master_replid", &cx.engine().run_id);
     report.field("master_replid2", "0".repeat(40));
     report.field("second_repl_offset", -1);
-    report.zeros("master_repl_offset repl_backlog_active repl_backlog_size repl_backlog_first_byte_offset repl_backlog_histlen");
+    report.zeros(
+        "master_repl_offset repl_backlog_active repl_backlog_size repl_backlog_first_byte_offset repl_backlog_histlen",
+    );
 }
 
 fn cpu(_: &mut Context, report: &mut Report) {
@@ -283,12 +243,8 @@ fn cpu(_: &mut Context, report: &mut Report) {
 fn commandstats(cx: &mut Context, report: &mut Report) {
     let stats = &cx.engine().stats;
     for command in TABLE.all() {
-        let (calls, micros) = (
-            stats.of(command, |stats| &stats.calls),
-            stats.of(command, |stats| &stats.nanos) / 1000,
-        );
-        let (rejected, failed) =
-            (stats.of(command, |stats| &stats.rejected), stats.of(command, |stats| &stats.failed));
+        let (calls, micros) = (stats.of(command, |stats| &stats.calls), stats.of(command, |stats| &stats.nanos) / 1000);
+        let (rejected, failed) = (stats.of(command, |stats| &stats.rejected), stats.of(command, |stats| &stats.failed));
         if calls + rejected + failed > 0 {
             let each = ratio(micros as usize, calls as usize);
             report.field(
@@ -310,15 +266,14 @@ fn latencystats(cx: &mut Context, report: &mut Report) {
     for command in TABLE.all().iter().filter(|_| config.latency_tracking) {
         let bins = cx.engine().stats.durations(command);
         let total: u64 = bins.iter().map(|&(_, calls)| calls).sum();
-        let percentiles =
-            config.latency_tracking_info_percentiles.iter().filter_map(|percentile| {
-                let mut rank = (total as f64 * percentile / 100.0).ceil() as i64;
-                let (bound, _) = bins.iter().find(|&&(_, calls)| {
-                    rank -= calls as i64;
-                    rank <= 0
-                })?;
-                Some(format!("p{percentile}={:.3}", bound.0 as f64 / 1000.0))
-            });
+        let percentiles = config.latency_tracking_info_percentiles.iter().filter_map(|percentile| {
+            let mut rank = (total as f64 * percentile / 100.0).ceil() as i64;
+            let (bound, _) = bins.iter().find(|&&(_, calls)| {
+                rank -= calls as i64;
+                rank <= 0
+            })?;
+            Some(format!("p{percentile}={:.3}", bound.0 as f64 / 1000.0))
+        });
         if total > 0 {
             report.field(
                 &format!("latency_percentiles_usec_{}", command.name),
@@ -330,22 +285,18 @@ fn latencystats(cx: &mut Context, report: &mut Report) {
 
 fn keyspace(cx: &mut Context, report: &mut Report) {
     for db in cx.db.occupied() {
-        let ebb_store::Tally { keys, volatile, deadline_sum, with_member_deadline, .. } =
-            cx.db.tally(db);
-        let ttl = deadline_sum
-            .checked_div(volatile as i128)
-            .map_or(0, |mean| (mean - i128::from(cx.db.now().0)).max(0));
+        let ebb_store::Tally { keys, volatile, deadline_sum, with_member_deadline, .. } = cx.db.tally(db);
+        let ttl =
+            deadline_sum.checked_div(volatile as i128).map_or(0, |mean| (mean - i128::from(cx.db.now().0)).max(0));
         report.field(
             &format!("db{}", db.0),
-            format_args!(
-                "keys={keys},expires={volatile},avg_ttl={ttl},subexpiry={with_member_deadline}"
-            ),
+            format_args!("keys={keys},expires={volatile},avg_ttl={ttl},subexpiry={with_member_deadline}"),
         );
     }
 }
 
 pub fn family() -> Family {
-    let info = Command::new("INFO [section ...]", -1, Flags::ANYTIME | Flags::ALL_SHARDS, info)
-        .doc("Reports on the server.");
+    let info =
+        Command::new("INFO [section ...]", -1, Flags::ANYTIME | Flags::ALL_SHARDS, info).doc("Reports on the server.");
     Family { group: "server", categories: Categories::DANGEROUS, commands: vec![info] }
 }

@@ -10,10 +10,7 @@ use crate::glob;
 pub fn help(cx: &mut Context, args: &mut Args) -> Result {
     let parent = TABLE.by_name(args.request().get(0).unwrap_or_default()).ok_or(Error::SYNTAX)?;
     cx.reply.array(1 + 2 * parent.subcommands.len());
-    cx.reply.status(format!(
-        "{} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:",
-        parent.name.to_uppercase()
-    ));
+    cx.reply.status(format!("{} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:", parent.name.to_uppercase()));
     for command in TABLE.subcommands(parent) {
         cx.reply.status(&command.syntax[parent.name.len() + 1..]);
         cx.reply.status(format!("    {}", command.summary));
@@ -29,21 +26,11 @@ fn top_level() -> impl Iterator<Item = &'static Command> + Clone {
 fn write_flags(reply: &mut Reply, prefix: &str, flags: impl Named) {
     reply.set(flags.iter_names().count());
     for (name, _) in flags.iter_names() {
-        reply.status(if name.len() == 2 {
-            name.to_owned()
-        } else {
-            format!("{prefix}{}", name.to_lowercase())
-        });
+        reply.status(if name.len() == 2 { name.to_owned() } else { format!("{prefix}{}", name.to_lowercase()) });
     }
 }
 
-fn write_step(
-    reply: &mut Reply,
-    step: &str,
-    kind: &str,
-    word: Option<&str>,
-    numbers: &[(&str, i64)],
-) {
+fn write_step(reply: &mut Reply, step: &str, kind: &str, word: Option<&str>, numbers: &[(&str, i64)]) {
     reply.bulk(step);
     reply.map(2);
     ["type", kind, "spec"].into_iter().for_each(|text| reply.bulk(text));
@@ -61,9 +48,7 @@ fn write_key_spec(reply: &mut Reply, spec: &KeySpec) {
     write_flags(reply, "", spec.usage);
     match spec.begin {
         Begin::Parsed(_) => write_step(reply, "begin_search", "unknown", None, &[]),
-        Begin::Index(index) => {
-            write_step(reply, "begin_search", "index", None, &[("index", index as i64)])
-        }
+        Begin::Index(index) => write_step(reply, "begin_search", "index", None, &[("index", index as i64)]),
         Begin::Keyword { word, from } => {
             write_step(reply, "begin_search", "keyword", Some(word), &[("startfrom", from as i64)])
         }
@@ -72,9 +57,7 @@ fn write_key_spec(reply: &mut Reply, spec: &KeySpec) {
         Find::Range { last, step, limit } => {
             ("range", [("lastkey", last as i64), ("keystep", step as i64), ("limit", limit as i64)])
         }
-        Find::Counted { step } => {
-            ("keynum", [("keynumidx", 0), ("firstkey", 1), ("keystep", step as i64)])
-        }
+        Find::Counted { step } => ("keynum", [("keynumidx", 0), ("firstkey", 1), ("keystep", step as i64)]),
     };
     write_step(reply, "find_keys", kind, None, &numbers);
 }
@@ -82,11 +65,9 @@ fn write_key_spec(reply: &mut Reply, spec: &KeySpec) {
 /// The first key, the last and the step, of those keys that have fixed places.
 fn key_range(command: &Command) -> [i64; 3] {
     let ranges = command.keys.iter().filter_map(|spec| match (spec.begin, spec.find) {
-        (Begin::Index(first), Find::Range { last, step, .. }) => Some([
-            first as i64,
-            if last < 0 { last as i64 } else { first as i64 + last as i64 },
-            step as i64,
-        ]),
+        (Begin::Index(first), Find::Range { last, step, .. }) => {
+            Some([first as i64, if last < 0 { last as i64 } else { first as i64 + last as i64 }, step as i64])
+        }
         _ => None,
     });
     ranges.reduce(|[first, ..], [_, last, step]| [first, last, step]).unwrap_or_default()
@@ -116,9 +97,7 @@ fn write_docs(reply: &mut Reply, commands: &[&Command]) {
         reply.bulk(&command.name);
         let usage = command.syntax.splitn(command.words + 1, ' ').nth(command.words);
         reply.map(2 + usage.iter().len() + usize::from(!command.subcommands.is_empty()));
-        ["summary", command.summary, "group", command.group]
-            .into_iter()
-            .for_each(|text| reply.bulk(text));
+        ["summary", command.summary, "group", command.group].into_iter().for_each(|text| reply.bulk(text));
         if let Some(usage) = usage {
             // One argument that displays as the whole syntax, which is what redis-cli needs for its hints.
             reply.bulk("arguments");
@@ -174,9 +153,7 @@ fn list(cx: &mut Context, args: &mut Args) -> Result {
             b"module" => commands.clear(),
             b"aclcat" => {
                 let category = Categories::from_name(&excerpt(operand).to_uppercase());
-                commands.retain(|command| {
-                    category.is_some_and(|category| command.categories.contains(category))
-                });
+                commands.retain(|command| category.is_some_and(|category| command.categories.contains(category)));
             }
             b"pattern" => {
                 let pattern = operand.to_ascii_lowercase();
@@ -193,9 +170,7 @@ fn list(cx: &mut Context, args: &mut Args) -> Result {
 fn getkeys(cx: &mut Context, args: &mut Args, with_flags: bool) -> Result {
     let request = args.request().skip(2);
     let resolved = TABLE.resolve(request);
-    let command = resolved
-        .map_or_else(Unresolved::command, Some)
-        .ok_or_else(|| err!("Invalid command specified"))?;
+    let command = resolved.map_or_else(Unresolved::command, Some).ok_or_else(|| err!("Invalid command specified"))?;
     let keys: Vec<_> = command.keys_in(request).collect();
     if command.keys.iter().all(|spec| spec.usage == KeyUse::NOT_KEY) {
         return Err(err!("The command has no key arguments"));
@@ -222,24 +197,14 @@ pub fn family() -> Family {
     let commands = vec![
         Command::new("COMMAND", -1, any, info).doc("Describes every command."),
         Command::sub("COMMAND INFO [command ...]", -2, any, info).doc("Describes commands."),
-        Command::sub("COMMAND DOCS [command ...]", -2, any, docs)
-            .doc("Returns commands' summaries and syntax."),
+        Command::sub("COMMAND DOCS [command ...]", -2, any, docs).doc("Returns commands' summaries and syntax."),
         Command::sub("COMMAND COUNT", 2, any, count).doc("Counts the commands."),
-        Command::sub(
-            "COMMAND LIST [FILTERBY MODULE name | ACLCAT category | PATTERN pattern]",
-            -2,
-            any,
-            list,
-        )
-        .doc("Lists commands' names."),
-        Command::sub("COMMAND GETKEYS command [argument ...]", -3, any, |cx, args| {
-            getkeys(cx, args, false)
-        })
-        .doc("Picks out a command's keys."),
-        Command::sub("COMMAND GETKEYSANDFLAGS command [argument ...]", -3, any, |cx, args| {
-            getkeys(cx, args, true)
-        })
-        .doc("Picks out a command's keys, with the use of each."),
+        Command::sub("COMMAND LIST [FILTERBY MODULE name | ACLCAT category | PATTERN pattern]", -2, any, list)
+            .doc("Lists commands' names."),
+        Command::sub("COMMAND GETKEYS command [argument ...]", -3, any, |cx, args| getkeys(cx, args, false))
+            .doc("Picks out a command's keys."),
+        Command::sub("COMMAND GETKEYSANDFLAGS command [argument ...]", -3, any, |cx, args| getkeys(cx, args, true))
+            .doc("Picks out a command's keys, with the use of each."),
     ];
     Family { group: "server", categories: Categories::CONNECTION, commands }
 }

@@ -28,11 +28,7 @@ pub fn db_argument(db: &Keyspace, args: &mut Args) -> Result<DbId> {
 
 /// Replies with the number of keys that pass `test`.
 #[inline]
-fn count_keys(
-    cx: &mut Context,
-    args: &mut Args,
-    test: impl Fn(&mut Keyspace, Key) -> bool,
-) -> Result {
+fn count_keys(cx: &mut Context, args: &mut Args, test: impl Fn(&mut Keyspace, Key) -> bool) -> Result {
     let mut count = usize::from(test(cx.db, args.key()?));
     for keys in args.keys(args.remaining())?.chunks(32) {
         cx.db.prefetch(keys.iter());
@@ -58,11 +54,7 @@ fn touch(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn key_type(cx: &mut Context, args: &mut Args) -> Result {
-    cx.reply.status(
-        cx.db
-            .find(args.key()?, Look::Inspect)
-            .map_or("none", |found| type_name(found.place.kind())),
-    );
+    cx.reply.status(cx.db.find(args.key()?, Look::Inspect).map_or("none", |found| type_name(found.place.kind())));
     Ok(())
 }
 
@@ -87,8 +79,7 @@ fn move_key(cx: &mut Context, args: &mut Args) -> Result {
     if db == cx.db.env.db {
         return Err(SAME);
     }
-    let applies =
-        cx.db.find(key, Look::Peek).is_some() && cx.db.find_in(db, key, Look::Peek).is_none();
+    let applies = cx.db.find(key, Look::Peek).is_some() && cx.db.find_in(db, key, Look::Peek).is_none();
     if applies {
         let value = cx.db.write(key).event("move_from").take()?;
         cx.db.write_in(db, key).event("move_to").put(value, false)?;
@@ -109,10 +100,7 @@ fn copy(cx: &mut Context, args: &mut Args) -> Result {
     if db == cx.db.env.db && from.name == to.name {
         return Err(SAME);
     }
-    let source = cx
-        .db
-        .find(from, Look::Read)
-        .filter(|_| replace || cx.db.find_in(db, to, Look::Peek).is_none());
+    let source = cx.db.find(from, Look::Read).filter(|_| replace || cx.db.find_in(db, to, Look::Peek).is_none());
     if let Some(Found { shard, place }) = source {
         let store = &cx.db.locks.get(shard).store;
         cx.db.env.check_room(store.footprint(&place))?;
@@ -146,8 +134,7 @@ fn scan(cx: &mut Context, args: &mut Args) -> Result {
         for _ in 0..options.count.saturating_mul(10) {
             cursor = cx.db.scan(cursor, |name, place| {
                 seen += 1;
-                let is_type =
-                    |wanted: &[u8]| wanted.eq_ignore_ascii_case(type_name(place.kind()).as_bytes());
+                let is_type = |wanted: &[u8]| wanted.eq_ignore_ascii_case(type_name(place.kind()).as_bytes());
                 if options.type_name.is_none_or(is_type) && options.matches(name) {
                     page.bulk(name);
                     count += 1;
@@ -183,21 +170,15 @@ fn flush(cx: &mut Context, args: &mut Args, databases: &[DbId]) -> Result {
 
 fn swapdb(cx: &mut Context, args: &mut Args) -> Result {
     let range = i32::MIN.into()..=i32::MAX.into();
-    let (a, b) = (
-        args.int_or(range.clone(), "invalid first DB index")?,
-        args.int_or(range, "invalid second DB index")?,
-    );
+    let (a, b) =
+        (args.int_or(range.clone(), "invalid first DB index")?, args.int_or(range, "invalid second DB index")?);
     cx.db.swap(cx.db.db_id(a)?, cx.db.db_id(b)?);
     cx.reply.ok();
     Ok(())
 }
 
 /// Replies with a fact about a key, or null.
-pub fn describe(
-    cx: &mut Context,
-    key: Key,
-    fact: impl FnOnce(&mut Context, Found) -> Result,
-) -> Result {
+pub fn describe(cx: &mut Context, key: Key, fact: impl FnOnce(&mut Context, Found) -> Result) -> Result {
     match cx.db.find(key, Look::Inspect) {
         Some(found) => return fact(cx, found),
         None => cx.reply.null(),
@@ -228,15 +209,14 @@ fn refcount(cx: &mut Context, _: Found) -> Result {
 }
 
 fn usage(cx: &mut Context, found: Found, wants_frequency: bool) -> Result {
-    const NOTE: &str = "Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust.";
+    const NOTE: &str =
+        "Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust.";
     let (stamper, stamp) = (&cx.db.env.stamper, found.place.stamp());
     cx.reply.int(match (wants_frequency, cx.db.config().maxmemory_policy.order == Order::Lfu) {
         (true, true) => stamper.frequency(stamp).into(),
         (false, false) => stamper.idle_seconds(stamp).into(),
         (true, false) => {
-            return Err(err!(
-                "An LFU maxmemory policy is not selected, access frequency not tracked. {NOTE}"
-            ));
+            return Err(err!("An LFU maxmemory policy is not selected, access frequency not tracked. {NOTE}"));
         }
         (false, true) => {
             return Err(err!("An LFU maxmemory policy is selected, idle time not tracked. {NOTE}"));
@@ -246,19 +226,12 @@ fn usage(cx: &mut Context, found: Found, wants_frequency: bool) -> Result {
 }
 
 pub fn family() -> Family {
-    let (read, write, all) =
-        (Flags::READONLY | Flags::FAST, Flags::WRITE | Flags::FAST, Flags::ALL_SHARDS);
-    let (removed, dangerous) = (
-        KeySpec::from(1, KeyUse::RM | KeyUse::DELETE),
-        Categories::KEYSPACE | Categories::DANGEROUS,
-    );
-    let object = |syntax, handler| {
-        Command::sub(syntax, 3, Flags::READONLY, handler).keys(KeySpec::at(2, KeyUse::RO))
-    };
+    let (read, write, all) = (Flags::READONLY | Flags::FAST, Flags::WRITE | Flags::FAST, Flags::ALL_SHARDS);
+    let (removed, dangerous) =
+        (KeySpec::from(1, KeyUse::RM | KeyUse::DELETE), Categories::KEYSPACE | Categories::DANGEROUS);
+    let object = |syntax, handler| Command::sub(syntax, 3, Flags::READONLY, handler).keys(KeySpec::at(2, KeyUse::RO));
     let commands = vec![
-        Command::new("DEL key [key ...]", -2, Flags::WRITE | Flags::QUICK, del)
-            .keys(removed)
-            .doc("Deletes keys."),
+        Command::new("DEL key [key ...]", -2, Flags::WRITE | Flags::QUICK, del).keys(removed).doc("Deletes keys."),
         Command::new("UNLINK key [key ...]", -2, write, del)
             .keys(removed)
             .doc("The same as DEL, which never stalls either."),
@@ -268,9 +241,7 @@ pub fn family() -> Family {
         Command::new("TOUCH key [key ...]", -2, read, touch)
             .keys(KeySpec::from(1, KeyUse::RO))
             .doc("Marks keys as used, and counts them."),
-        Command::new("TYPE key", 2, read, key_type)
-            .key(KeyUse::RO)
-            .doc("Returns the type of a key's value."),
+        Command::new("TYPE key", 2, read, key_type).key(KeyUse::RO).doc("Returns the type of a key's value."),
         Command::new("RENAME key newkey", 3, Flags::WRITE, |cx, args| rename(cx, args, true))
             .key(KeyUse::TAKE)
             .keys(KeySpec::at(2, KeyUse::OVERWRITE))
@@ -279,50 +250,31 @@ pub fn family() -> Family {
             .key(KeyUse::TAKE)
             .keys(KeySpec::at(2, KeyUse::OW | KeyUse::INSERT))
             .doc("Renames a key, if the new name is free."),
-        Command::new("MOVE key db", 3, write, move_key)
-            .key(KeyUse::MODIFY)
-            .doc("Moves a key to another database."),
+        Command::new("MOVE key db", 3, write, move_key).key(KeyUse::MODIFY).doc("Moves a key to another database."),
         Command::new("COPY source destination [DB db] [REPLACE]", -3, Flags::GROW, copy)
             .key(KeyUse::READ)
             .keys(KeySpec::at(2, KeyUse::OVERWRITE))
             .doc("Copies a value and its deadline."),
-        Command::new("KEYS pattern", 2, Flags::READONLY | all, keys)
-            .acl(dangerous)
-            .doc("Returns all keys that match."),
-        Command::new(
-            "SCAN cursor [MATCH pattern] [COUNT count] [TYPE type]",
-            -2,
-            Flags::READONLY | all,
-            scan,
-        )
-        .doc("Returns some keys, and a cursor to go on from."),
+        Command::new("KEYS pattern", 2, Flags::READONLY | all, keys).acl(dangerous).doc("Returns all keys that match."),
+        Command::new("SCAN cursor [MATCH pattern] [COUNT count] [TYPE type]", -2, Flags::READONLY | all, scan)
+            .doc("Returns some keys, and a cursor to go on from."),
         Command::new("RANDOMKEY", 1, Flags::READONLY | all, randomkey).doc("Returns any key."),
         Command::new("DBSIZE", 1, read | all, dbsize).doc("Counts the keys of this database."),
-        Command::new("FLUSHDB [ASYNC | SYNC]", -1, Flags::WRITE | all, |cx, args| {
-            flush(cx, args, &[cx.db.env.db])
-        })
-        .acl(dangerous)
-        .doc("Empties this database."),
-        Command::new("FLUSHALL [ASYNC | SYNC]", -1, Flags::WRITE | all, |cx, args| {
-            flush(cx, args, &cx.db.occupied())
-        })
-        .acl(dangerous)
-        .doc("Empties every database."),
-        Command::new("SWAPDB db1 db2", 3, write | all, swapdb)
+        Command::new("FLUSHDB [ASYNC | SYNC]", -1, Flags::WRITE | all, |cx, args| flush(cx, args, &[cx.db.env.db]))
             .acl(dangerous)
-            .doc("Exchanges two databases."),
+            .doc("Empties this database."),
+        Command::new("FLUSHALL [ASYNC | SYNC]", -1, Flags::WRITE | all, |cx, args| flush(cx, args, &cx.db.occupied()))
+            .acl(dangerous)
+            .doc("Empties every database."),
+        Command::new("SWAPDB db1 db2", 3, write | all, swapdb).acl(dangerous).doc("Exchanges two databases."),
         object("OBJECT ENCODING key", |cx, args| describe(cx, args.key()?, encoding))
             .doc("Names the nearest of Redis's encodings."),
         object("OBJECT REFCOUNT key", |cx, args| describe(cx, args.key()?, refcount))
             .doc("Returns 1: values are never shared."),
-        object("OBJECT IDLETIME key", |cx, args| {
-            describe(cx, args.key()?, |cx, found| usage(cx, found, false))
-        })
-        .doc("Returns the seconds since a key was used."),
-        object("OBJECT FREQ key", |cx, args| {
-            describe(cx, args.key()?, |cx, found| usage(cx, found, true))
-        })
-        .doc("Returns a key's LFU counter."),
+        object("OBJECT IDLETIME key", |cx, args| describe(cx, args.key()?, |cx, found| usage(cx, found, false)))
+            .doc("Returns the seconds since a key was used."),
+        object("OBJECT FREQ key", |cx, args| describe(cx, args.key()?, |cx, found| usage(cx, found, true)))
+            .doc("Returns a key's LFU counter."),
     ];
     Family { group: "generic", categories: Categories::KEYSPACE, commands }
 }

@@ -51,9 +51,7 @@ fn lcs(cx: &mut Context, args: &mut Args) -> Result {
     if len_only && indexes {
         return Err(err!("If you want both the length and indexes, please just use IDX."));
     } else if (a.len() + 1).saturating_mul(b.len() + 1) > cx.db.config().proto_max_bulk_len / 4 {
-        return Err(err!(
-            "Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len"
-        ));
+        return Err(err!("Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len"));
     }
 
     let pairs = common(a, b)?;
@@ -86,13 +84,8 @@ fn lcs(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 pub fn family() -> Family {
-    let lcs = Command::new(
-        "LCS key1 key2 [LEN] [IDX] [MINMATCHLEN len] [WITHMATCHLEN]",
-        -3,
-        Flags::READONLY,
-        lcs,
-    )
-    .keys(KeySpec::range(1, 1, 1, KeyUse::READ))
-    .doc("Finds the longest common subsequence of two strings.");
+    let lcs = Command::new("LCS key1 key2 [LEN] [IDX] [MINMATCHLEN len] [WITHMATCHLEN]", -3, Flags::READONLY, lcs)
+        .keys(KeySpec::range(1, 1, 1, KeyUse::READ))
+        .doc("Finds the longest common subsequence of two strings.");
     Family { group: "string", categories: Categories::STRING, commands: vec![lcs] }
 }

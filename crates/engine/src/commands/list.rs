@@ -41,11 +41,7 @@ fn position(index: i64, list: List) -> Option<usize> {
 
 /// Returns the new length.
 #[inline]
-fn push_all<'v>(
-    entry: &mut Entry,
-    end: End,
-    values: impl Iterator<Item = &'v [u8]> + Clone,
-) -> Result<usize> {
+fn push_all<'v>(entry: &mut Entry, end: End, values: impl Iterator<Item = &'v [u8]> + Clone) -> Result<usize> {
     entry.event(if end == End::Head { "lpush" } else { "rpush" });
     let mut list = ListMut::new(entry.collection_or_new(Kind::List)?);
     list.push(end, values)?;
@@ -71,8 +67,7 @@ fn pop_first(
 ) -> Result<bool> {
     for &key in keys {
         let mut entry = cx.db.write(key);
-        if let Some(mut list) = edit(entry.event(if from == End::Head { "lpop" } else { "rpop" }))?
-        {
+        if let Some(mut list) = edit(entry.event(if from == End::Head { "lpop" } else { "rpop" }))? {
             let values = list.view().iter(from).take(count);
             introduce(cx.reply, key.name, values.len());
             values.for_each(|value| cx.reply.bulk(value));
@@ -130,8 +125,7 @@ fn lmove(cx: &mut Context, args: &mut Args, ends: Option<(End, End)>, blocks: bo
         None => (args.choice(ENDS)?, args.choice(ENDS)?),
     };
     let timeout = blocks.then(|| args.timeout_seconds(cx.db)).transpose()?;
-    let found =
-        cx.db.find(source, Look::Peek).map(|found| found.of_kind(Kind::List)).transpose()?;
+    let found = cx.db.find(source, Look::Peek).map(|found| found.of_kind(Kind::List)).transpose()?;
     let value = found.and_then(|found| List::new(cx.db.body(&found)).iter(from).next());
     match (value.map(<[u8]>::to_vec), timeout) {
         // The push comes first: it may fail, and a list that is rotated must not pass through being empty.
@@ -194,8 +188,7 @@ fn lpos(cx: &mut Context, args: &mut Args) -> Result {
         let values = list.iter(from).take(limit(compared as usize)).enumerate();
         values.filter(|&(_, value)| value == wanted).map(move |(steps, _)| index(steps))
     });
-    let indexes: Vec<_> =
-        matches.skip(rank - 1).take(count.map_or(1, |count| limit(count as usize))).collect();
+    let indexes: Vec<_> = matches.skip(rank - 1).take(count.map_or(1, |count| limit(count as usize))).collect();
     if count.is_some() {
         cx.reply.array(indexes.len());
     } else if indexes.is_empty() {
@@ -253,85 +246,58 @@ pub fn family() -> Family {
     const ROTATE: Option<(End, End)> = Some((End::Tail, End::Head));
     let (add, take) = (Flags::GROW | Flags::FAST, Flags::WRITE | Flags::FAST);
     let (wait, wait_to_move) = (Flags::WRITE | Flags::BLOCKING, Flags::GROW | Flags::BLOCKING);
-    let (sources, destination) =
-        (KeySpec::range(1, -2, 1, KeyUse::TAKE), KeySpec::at(2, KeyUse::ADD));
+    let (sources, destination) = (KeySpec::range(1, -2, 1, KeyUse::TAKE), KeySpec::at(2, KeyUse::ADD));
     let commands = vec![
-        Command::new("LPUSH key element [element ...]", -3, add, |cx, args| {
-            push(cx, args, End::Head, true)
-        })
-        .key(KeyUse::ADD)
-        .doc("Adds elements at the head of a list."),
-        Command::new("RPUSH key element [element ...]", -3, add, |cx, args| {
-            push(cx, args, End::Tail, true)
-        })
-        .key(KeyUse::ADD)
-        .doc("Adds elements at the tail of a list."),
-        Command::new("LPUSHX key element [element ...]", -3, add, |cx, args| {
-            push(cx, args, End::Head, false)
-        })
-        .key(KeyUse::ADD)
-        .doc("Adds elements at the head of a list that exists."),
-        Command::new("RPUSHX key element [element ...]", -3, add, |cx, args| {
-            push(cx, args, End::Tail, false)
-        })
-        .key(KeyUse::ADD)
-        .doc("Adds elements at the tail of a list that exists."),
+        Command::new("LPUSH key element [element ...]", -3, add, |cx, args| push(cx, args, End::Head, true))
+            .key(KeyUse::ADD)
+            .doc("Adds elements at the head of a list."),
+        Command::new("RPUSH key element [element ...]", -3, add, |cx, args| push(cx, args, End::Tail, true))
+            .key(KeyUse::ADD)
+            .doc("Adds elements at the tail of a list."),
+        Command::new("LPUSHX key element [element ...]", -3, add, |cx, args| push(cx, args, End::Head, false))
+            .key(KeyUse::ADD)
+            .doc("Adds elements at the head of a list that exists."),
+        Command::new("RPUSHX key element [element ...]", -3, add, |cx, args| push(cx, args, End::Tail, false))
+            .key(KeyUse::ADD)
+            .doc("Adds elements at the tail of a list that exists."),
         Command::new("LPOP key [count]", -2, take, |cx, args| pop(cx, args, End::Head))
             .key(KeyUse::TAKE)
             .doc("Takes elements from the head of a list."),
         Command::new("RPOP key [count]", -2, take, |cx, args| pop(cx, args, End::Tail))
             .key(KeyUse::TAKE)
             .doc("Takes elements from the tail of a list."),
-        Command::new("BLPOP key [key ...] timeout", -3, wait, |cx, args| {
-            pop_or_wait(cx, args, End::Head)
+        Command::new("BLPOP key [key ...] timeout", -3, wait, |cx, args| pop_or_wait(cx, args, End::Head))
+            .keys(sources)
+            .doc("Takes the head of the first list that exists, or waits for one."),
+        Command::new("BRPOP key [key ...] timeout", -3, wait, |cx, args| pop_or_wait(cx, args, End::Tail))
+            .keys(sources)
+            .doc("Takes the tail of the first list that exists, or waits for one."),
+        Command::new("LMPOP numkeys key [key ...] LEFT | RIGHT [COUNT count]", -4, Flags::WRITE, |cx, args| {
+            pop_many(cx, args, false)
         })
-        .keys(sources)
-        .doc("Takes the head of the first list that exists, or waits for one."),
-        Command::new("BRPOP key [key ...] timeout", -3, wait, |cx, args| {
-            pop_or_wait(cx, args, End::Tail)
-        })
-        .keys(sources)
-        .doc("Takes the tail of the first list that exists, or waits for one."),
-        Command::new(
-            "LMPOP numkeys key [key ...] LEFT | RIGHT [COUNT count]",
-            -4,
-            Flags::WRITE,
-            |cx, args| pop_many(cx, args, false),
-        )
         .keys(KeySpec::counted(1, KeyUse::TAKE))
         .doc("Takes elements from the first list that exists."),
-        Command::new(
-            "BLMPOP timeout numkeys key [key ...] LEFT | RIGHT [COUNT count]",
-            -5,
-            wait,
-            |cx, args| pop_many(cx, args, true),
-        )
+        Command::new("BLMPOP timeout numkeys key [key ...] LEFT | RIGHT [COUNT count]", -5, wait, |cx, args| {
+            pop_many(cx, args, true)
+        })
         .keys(KeySpec::counted(2, KeyUse::TAKE))
         .doc("Takes elements from the first list that exists, or waits for one."),
-        Command::new(
-            "LMOVE source destination LEFT | RIGHT LEFT | RIGHT",
-            5,
-            Flags::GROW,
-            |cx, args| lmove(cx, args, None, false),
-        )
+        Command::new("LMOVE source destination LEFT | RIGHT LEFT | RIGHT", 5, Flags::GROW, |cx, args| {
+            lmove(cx, args, None, false)
+        })
         .key(KeyUse::TAKE)
         .keys(destination)
         .doc("Moves an element from one list to another."),
-        Command::new(
-            "BLMOVE source destination LEFT | RIGHT LEFT | RIGHT timeout",
-            6,
-            wait_to_move,
-            |cx, args| lmove(cx, args, None, true),
-        )
-        .key(KeyUse::TAKE)
-        .keys(destination)
-        .doc("Moves an element from one list to another, or waits for one."),
-        Command::new("RPOPLPUSH source destination", 3, Flags::GROW, |cx, args| {
-            lmove(cx, args, ROTATE, false)
+        Command::new("BLMOVE source destination LEFT | RIGHT LEFT | RIGHT timeout", 6, wait_to_move, |cx, args| {
+            lmove(cx, args, None, true)
         })
         .key(KeyUse::TAKE)
         .keys(destination)
-        .doc("Moves the tail of one list to the head of another."),
+        .doc("Moves an element from one list to another, or waits for one."),
+        Command::new("RPOPLPUSH source destination", 3, Flags::GROW, |cx, args| lmove(cx, args, ROTATE, false))
+            .key(KeyUse::TAKE)
+            .keys(destination)
+            .doc("Moves the tail of one list to the head of another."),
         Command::new("BRPOPLPUSH source destination timeout", 4, wait_to_move, |cx, args| {
             lmove(cx, args, ROTATE, true)
         })
@@ -347,14 +313,9 @@ pub fn family() -> Family {
         Command::new("LRANGE key start stop", 4, Flags::READONLY, lrange)
             .key(KeyUse::READ)
             .doc("Returns part of a list."),
-        Command::new(
-            "LPOS key element [RANK rank] [COUNT count] [MAXLEN length]",
-            -3,
-            Flags::READONLY,
-            lpos,
-        )
-        .key(KeyUse::READ)
-        .doc("Returns the indexes of an element."),
+        Command::new("LPOS key element [RANK rank] [COUNT count] [MAXLEN length]", -3, Flags::READONLY, lpos)
+            .key(KeyUse::READ)
+            .doc("Returns the indexes of an element."),
         Command::new("LSET key index element", 4, Flags::GROW, lset)
             .key(KeyUse::EDIT)
             .doc("Replaces the element at an index."),

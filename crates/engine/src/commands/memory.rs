@@ -61,13 +61,8 @@ impl Usage {
 
     /// Each step from what is used to what is resident, as a ratio and in bytes: holes, free pages, the rest, and all.
     pub fn steps(&self) -> [(f64, i64); 4] {
-        [
-            (self.active, self.used),
-            (self.resident, self.active),
-            (self.rss, self.resident),
-            (self.rss, self.used),
-        ]
-        .map(|(more, less)| (ratio(more, less), more as i64 - less as i64))
+        [(self.active, self.used), (self.resident, self.active), (self.rss, self.resident), (self.rss, self.used)]
+            .map(|(more, less)| (ratio(more, less), more as i64 - less as i64))
     }
 }
 
@@ -80,9 +75,7 @@ fn usage(cx: &mut Context, args: &mut Args) -> Result {
         }
     }
     describe(cx, key, |cx, found| {
-        cx.reply.count(
-            cx.db.locks.get(found.shard).store.footprint(&found.place) + TABLE_BYTES_PER_KEY,
-        );
+        cx.reply.count(cx.db.locks.get(found.shard).store.footprint(&found.place) + TABLE_BYTES_PER_KEY);
         Ok(())
     })
 }
@@ -101,10 +94,7 @@ fn stats(cx: &mut Context, _: &mut Args) -> Result {
         ("script.VMs", usage.lua),
         ("overhead.total", usage.overhead()),
         ("keys.count", usage.keys),
-        (
-            "keys.bytes-per-key",
-            usage.used.saturating_sub(usage.startup).checked_div(usage.keys).unwrap_or(0),
-        ),
+        ("keys.bytes-per-key", usage.used.saturating_sub(usage.startup).checked_div(usage.keys).unwrap_or(0)),
         ("dataset.bytes", usage.dataset),
         ("allocator.allocated", usage.used),
         ("allocator.active", usage.active),
@@ -175,14 +165,10 @@ pub fn family() -> Family {
         Command::sub("MEMORY USAGE key [SAMPLES count]", -3, Flags::READONLY, usage)
             .keys(KeySpec::at(2, KeyUse::RO))
             .doc("Returns the bytes that a key takes."),
-        Command::sub("MEMORY STATS", 2, Flags::ALL_SHARDS, stats)
-            .doc("Returns the memory accounts."),
-        Command::sub("MEMORY DOCTOR", 2, Flags::ALL_SHARDS, report)
-            .doc("Sums up the memory accounts in words."),
-        Command::sub("MEMORY MALLOC-STATS", 2, Flags::ALL_SHARDS, report)
-            .doc("The same as MEMORY DOCTOR."),
-        Command::sub("MEMORY PURGE", 2, Flags::empty(), purge)
-            .doc("Gives free pages back to the system now."),
+        Command::sub("MEMORY STATS", 2, Flags::ALL_SHARDS, stats).doc("Returns the memory accounts."),
+        Command::sub("MEMORY DOCTOR", 2, Flags::ALL_SHARDS, report).doc("Sums up the memory accounts in words."),
+        Command::sub("MEMORY MALLOC-STATS", 2, Flags::ALL_SHARDS, report).doc("The same as MEMORY DOCTOR."),
+        Command::sub("MEMORY PURGE", 2, Flags::empty(), purge).doc("Gives free pages back to the system now."),
     ];
     Family { group: "server", categories: Categories::empty(), commands }
 }

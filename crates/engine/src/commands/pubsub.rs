@@ -7,8 +7,7 @@ use crate::pubsub::Topic;
 
 impl Context<'_, '_> {
     fn set_subscribed(&mut self, topic: Topic, name: &[u8], on: bool) {
-        let (client, all) =
-            (&self.session.client, self.session.subscriptions.get_or_insert_default());
+        let (client, all) = (&self.session.client, self.session.subscriptions.get_or_insert_default());
         let (names, mut pubsub) = (&mut all[topic as usize], self.db.env.engine.pubsub.write());
         if on && names.insert(name.into()) {
             pubsub.add(topic, name, client);
@@ -37,9 +36,8 @@ impl Context<'_, '_> {
     }
 
     fn confirm(&mut self, topic: Topic, action: &str, name: Option<&[u8]>) {
-        let counted = Topic::ALL
-            .into_iter()
-            .filter(|&other| (other == Topic::ShardChannel) == (topic == Topic::ShardChannel));
+        let counted =
+            Topic::ALL.into_iter().filter(|&other| (other == Topic::ShardChannel) == (topic == Topic::ShardChannel));
         self.reply.push(3);
         self.reply.bulk([topic.prefix(), action].concat());
         self.reply.bulk_or_null(name);
@@ -56,8 +54,7 @@ fn subscribe(cx: &mut Context, args: &mut Args, topic: Topic) -> Result {
 }
 
 fn unsubscribe(cx: &mut Context, args: &mut Args, topic: Topic) -> Result {
-    let names =
-        if args.is_empty() { cx.subscribed(topic) } else { args.rest().map(Box::from).collect() };
+    let names = if args.is_empty() { cx.subscribed(topic) } else { args.rest().map(Box::from).collect() };
     for name in &names {
         cx.set_subscribed(topic, name, false);
         // No message may follow the reply that says its subscription has ended.
@@ -79,9 +76,7 @@ fn channels(cx: &mut Context, args: &mut Args, topic: Topic) -> Result {
     let pattern = args.optional();
     args.finish().map_err(|_| args.bad_subcommand())?;
     let pubsub = cx.engine().pubsub.read();
-    let names = pubsub
-        .names(topic)
-        .filter(|name| pattern.is_none_or(|pattern| glob::matches(pattern, name)));
+    let names = pubsub.names(topic).filter(|name| pattern.is_none_or(|pattern| glob::matches(pattern, name)));
     cx.reply.bulks(names.collect::<Vec<_>>());
     Ok(())
 }
@@ -103,61 +98,37 @@ fn numpat(cx: &mut Context, _: &mut Args) -> Result {
 pub fn family() -> Family {
     use Topic::{Channel, Pattern, ShardChannel};
     let query = Flags::PUBSUB | Flags::ANYTIME;
-    let (leave, send) =
-        (query | Flags::NOSCRIPT | Flags::SUBSCRIBER, query | Flags::FAST | Flags::MAY_REPLICATE);
+    let (leave, send) = (query | Flags::NOSCRIPT | Flags::SUBSCRIBER, query | Flags::FAST | Flags::MAY_REPLICATE);
     let (join, named) = (leave | Flags::DENYOOM, KeySpec::from(1, KeyUse::NOT_KEY));
     let commands = vec![
-        Command::new("SUBSCRIBE channel [channel ...]", -2, join, |cx, args| {
-            subscribe(cx, args, Channel)
-        })
-        .doc("Listens to channels."),
-        Command::new("PSUBSCRIBE pattern [pattern ...]", -2, join, |cx, args| {
-            subscribe(cx, args, Pattern)
-        })
-        .doc("Listens to the channels that match."),
-        Command::new("SSUBSCRIBE channel [channel ...]", -2, join, |cx, args| {
-            subscribe(cx, args, ShardChannel)
-        })
-        .keys(named)
-        .doc("Listens to shard channels."),
-        Command::new("UNSUBSCRIBE [channel ...]", -1, leave, |cx, args| {
-            unsubscribe(cx, args, Channel)
-        })
-        .doc("Stops listening to channels."),
-        Command::new("PUNSUBSCRIBE [pattern ...]", -1, leave, |cx, args| {
-            unsubscribe(cx, args, Pattern)
-        })
-        .doc("Stops listening to patterns."),
-        Command::new("SUNSUBSCRIBE [channel ...]", -1, leave, |cx, args| {
-            unsubscribe(cx, args, ShardChannel)
-        })
-        .keys(named)
-        .doc("Stops listening to shard channels."),
+        Command::new("SUBSCRIBE channel [channel ...]", -2, join, |cx, args| subscribe(cx, args, Channel))
+            .doc("Listens to channels."),
+        Command::new("PSUBSCRIBE pattern [pattern ...]", -2, join, |cx, args| subscribe(cx, args, Pattern))
+            .doc("Listens to the channels that match."),
+        Command::new("SSUBSCRIBE channel [channel ...]", -2, join, |cx, args| subscribe(cx, args, ShardChannel))
+            .keys(named)
+            .doc("Listens to shard channels."),
+        Command::new("UNSUBSCRIBE [channel ...]", -1, leave, |cx, args| unsubscribe(cx, args, Channel))
+            .doc("Stops listening to channels."),
+        Command::new("PUNSUBSCRIBE [pattern ...]", -1, leave, |cx, args| unsubscribe(cx, args, Pattern))
+            .doc("Stops listening to patterns."),
+        Command::new("SUNSUBSCRIBE [channel ...]", -1, leave, |cx, args| unsubscribe(cx, args, ShardChannel))
+            .keys(named)
+            .doc("Stops listening to shard channels."),
         Command::new("PUBLISH channel message", 3, send, |cx, args| publish(cx, args, Channel))
             .doc("Sends a message to a channel."),
-        Command::new("SPUBLISH channel message", 3, send, |cx, args| {
-            publish(cx, args, ShardChannel)
-        })
-        .key(KeyUse::NOT_KEY)
-        .doc("Sends a message to a shard channel."),
-        Command::sub("PUBSUB CHANNELS [pattern]", -2, query, |cx, args| {
-            channels(cx, args, Channel)
-        })
-        .doc("Lists the channels that have listeners."),
-        Command::sub("PUBSUB SHARDCHANNELS [pattern]", -2, query, |cx, args| {
-            channels(cx, args, ShardChannel)
-        })
-        .doc("Lists the shard channels that have listeners."),
-        Command::sub("PUBSUB NUMSUB [channel ...]", -2, query, |cx, args| {
-            numsub(cx, args, Channel)
-        })
-        .doc("Counts each channel's listeners."),
-        Command::sub("PUBSUB SHARDNUMSUB [channel ...]", -2, query, |cx, args| {
-            numsub(cx, args, ShardChannel)
-        })
-        .doc("Counts each shard channel's listeners."),
-        Command::sub("PUBSUB NUMPAT", 2, query, numpat)
-            .doc("Counts the patterns that have listeners."),
+        Command::new("SPUBLISH channel message", 3, send, |cx, args| publish(cx, args, ShardChannel))
+            .key(KeyUse::NOT_KEY)
+            .doc("Sends a message to a shard channel."),
+        Command::sub("PUBSUB CHANNELS [pattern]", -2, query, |cx, args| channels(cx, args, Channel))
+            .doc("Lists the channels that have listeners."),
+        Command::sub("PUBSUB SHARDCHANNELS [pattern]", -2, query, |cx, args| channels(cx, args, ShardChannel))
+            .doc("Lists the shard channels that have listeners."),
+        Command::sub("PUBSUB NUMSUB [channel ...]", -2, query, |cx, args| numsub(cx, args, Channel))
+            .doc("Counts each channel's listeners."),
+        Command::sub("PUBSUB SHARDNUMSUB [channel ...]", -2, query, |cx, args| numsub(cx, args, ShardChannel))
+            .doc("Counts each shard channel's listeners."),
+        Command::sub("PUBSUB NUMPAT", 2, query, numpat).doc("Counts the patterns that have listeners."),
     ];
     Family { group: "pubsub", categories: Categories::empty(), commands }
 }

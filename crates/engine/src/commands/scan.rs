@@ -17,8 +17,7 @@ pub struct ScanOptions<'a> {
 
 pub fn cursor(args: &mut Args) -> Result<u64> {
     let text = args::until_nul(args.bytes()?).trim_ascii_start();
-    let cursor =
-        str::from_utf8(text).ok().and_then(|text| text.parse::<i128>().ok()?.try_into().ok());
+    let cursor = str::from_utf8(text).ok().and_then(|text| text.parse::<i128>().ok()?.try_into().ok());
     cursor.ok_or_else(|| err!("invalid cursor"))
 }
 
@@ -28,16 +27,9 @@ impl<'a> ScanOptions<'a> {
         let mut options = Self { pattern: None, count: 10, type_name: None, no_values: false };
         while let Some(word) = args.word() {
             match &*word {
-                b"match" => {
-                    options.pattern = Some(args.bytes()?).filter(|&pattern| pattern != b"*")
-                }
+                b"match" => options.pattern = Some(args.bytes()?).filter(|&pattern| pattern != b"*"),
                 b"count" => {
-                    options.count = args
-                        .int()?
-                        .try_into()
-                        .ok()
-                        .filter(|&count| count > 0)
-                        .ok_or(Error::SYNTAX)?
+                    options.count = args.int()?.try_into().ok().filter(|&count| count > 0).ok_or(Error::SYNTAX)?
                 }
                 b"type" if kind.is_none() => options.type_name = Some(args.bytes()?),
                 b"novalues" if kind == Some(Kind::Hash) => options.no_values = true,

@@ -25,12 +25,7 @@ pub struct ManyPop<'a, End> {
 }
 
 impl<'a, End: Copy> ManyPop<'a, End> {
-    pub fn parse(
-        cx: &Context,
-        args: &mut Args<'a>,
-        ends: &[(&str, End)],
-        blocks: bool,
-    ) -> Result<Self> {
+    pub fn parse(cx: &Context, args: &mut Args<'a>, ends: &[(&str, End)], blocks: bool) -> Result<Self> {
         // The timeout comes first, but is checked last.
         let timeout = blocks.then(|| args.timeout_seconds(cx.db));
         let keys = args.int_or(1..=i64::MAX, "numkeys should be greater than 0")?;

@@ -24,12 +24,7 @@ fn role(cx: &mut Context, _: &mut Args) -> Result {
 }
 
 /// Waits for replicas, of which there are none, so only a count of zero is ever reached.
-fn wait_for_replicas(
-    cx: &mut Context,
-    args: &mut Args,
-    replicas: i64,
-    nothing: fn(&mut Reply),
-) -> Result {
+fn wait_for_replicas(cx: &mut Context, args: &mut Args, replicas: i64, nothing: fn(&mut Reply)) -> Result {
     let timeout = args.timeout_millis(cx.db)?;
     if replicas > 0 {
         return cx.block(args, Wait { nothing, ..Wait::new(&[], Kind::String, timeout) });
@@ -44,14 +39,10 @@ fn wait(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn waitaof(cx: &mut Context, args: &mut Args) -> Result {
-    let (local, replicas) = (
-        args.int_in(0..=1)?,
-        args.int_or(0..=i64::MAX, "value is out of range, must be positive")?,
-    );
+    let (local, replicas) =
+        (args.int_in(0..=1)?, args.int_or(0..=i64::MAX, "value is out of range, must be positive")?);
     if local == 1 {
-        return Err(err!(
-            "WAITAOF cannot be used when numlocal is set but appendonly is disabled."
-        ));
+        return Err(err!("WAITAOF cannot be used when numlocal is set but appendonly is disabled."));
     }
     wait_for_replicas(cx, args, replicas, |reply| reply.raw(b"*2\r\n:0\r\n:0\r\n"))
 }
@@ -65,10 +56,7 @@ fn no_cluster(cx: &mut Context, _: &mut Args) -> Result {
 }
 
 fn lolwut(cx: &mut Context, _: &mut Args) -> Result {
-    cx.reply.verbatim(
-        b"txt",
-        format!("Ebb {}, speaking Redis ver. {}\n", crate::VERSION, crate::REDIS_VERSION),
-    );
+    cx.reply.verbatim(b"txt", format!("Ebb {}, speaking Redis ver. {}\n", crate::VERSION, crate::REDIS_VERSION));
     Ok(())
 }
 
@@ -105,8 +93,7 @@ fn shutdown(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 pub fn family() -> Family {
-    let (quick, admin) =
-        (Flags::ANYTIME | Flags::FAST, Flags::ADMIN | Flags::NOSCRIPT | Flags::ANYTIME);
+    let (quick, admin) = (Flags::ANYTIME | Flags::FAST, Flags::ADMIN | Flags::NOSCRIPT | Flags::ANYTIME);
     let (waits, connection) = (Flags::BLOCKING | Flags::ALL_SHARDS, Categories::CONNECTION);
     let cluster = "Fails, as on any server that is not in a cluster.";
     let commands = vec![
@@ -123,16 +110,10 @@ pub fn family() -> Family {
         Command::new("ROLE", 1, quick | Flags::NOSCRIPT, role)
             .acl(Categories::ADMIN | Categories::DANGEROUS)
             .doc("Says that the server is a primary."),
-        Command::new("LOLWUT", -1, Flags::READONLY | Flags::FAST, lolwut)
-            .doc("Returns the version."),
+        Command::new("LOLWUT", -1, Flags::READONLY | Flags::FAST, lolwut).doc("Returns the version."),
         Command::new("MONITOR", 1, admin, monitor).doc("Streams every command that runs."),
-        Command::new(
-            "SHUTDOWN [NOSAVE] [NOW] [FORCE]",
-            -1,
-            admin | Flags::NO_MULTI | Flags::ALLOW_BUSY,
-            shutdown,
-        )
-        .doc("Stops the server."),
+        Command::new("SHUTDOWN [NOSAVE] [NOW] [FORCE]", -1, admin | Flags::NO_MULTI | Flags::ALLOW_BUSY, shutdown)
+            .doc("Stops the server."),
     ];
     Family { group: "server", categories: Categories::empty(), commands }
 }

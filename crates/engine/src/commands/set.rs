@@ -42,9 +42,7 @@ fn pop(cx: &mut Context, args: &mut Args) -> Result {
     let mut entry = cx.db.write(key);
     let set = entry.collection(Kind::Set)?.map(SetMut::new);
     match (count, &set) {
-        (Some(count), set) => {
-            cx.reply.set(set.as_ref().map_or(0, |set| set.view().len().min(count)))
-        }
+        (Some(count), set) => cx.reply.set(set.as_ref().map_or(0, |set| set.view().len().min(count))),
         (None, None) => cx.reply.null(),
         (None, Some(_)) => {}
     }
@@ -68,8 +66,7 @@ fn move_member(cx: &mut Context, args: &mut Args) -> Result {
             body.reserve(member.len())?;
             SetMut::new(body).remove(member);
         }
-        SetMut::new(cx.db.write(destination).event("sadd").collection_or_new(Kind::Set)?)
-            .insert(member)?;
+        SetMut::new(cx.db.write(destination).event("sadd").collection_or_new(Kind::Set)?).insert(member)?;
     }
     cx.reply.flag(is_member);
     Ok(())

@@ -46,9 +46,7 @@ impl<'a> Pattern<'a> {
         let (key, now) = (db.key(&name), db.now());
         match field {
             None => db.string(key).ok()?,
-            Some(field) => {
-                Some(Hash::at(db.collection(key, Kind::Hash).ok()??, now).get(field)?.value)
-            }
+            Some(field) => Some(Hash::at(db.collection(key, Kind::Hash).ok()??, now).get(field)?.value),
         }
     }
 }
@@ -120,10 +118,7 @@ fn select(cx: &mut Context, key: Key, options: &mut Options) -> Result<Vec<Vec<u
     let Some(found) = cx.db.find(key, Look::Read) else { return Ok(Vec::new()) };
     let (body, kind) = (cx.db.body(&found), found.place.kind());
     // A set has no order of its own, and what is stored or given to a script must not depend on chance.
-    if kind == Kind::Set
-        && options.by.is_none()
-        && (options.store.is_some() || cx.caller == Caller::Script)
-    {
+    if kind == Kind::Set && options.by.is_none() && (options.store.is_some() || cx.caller == Caller::Script) {
         (options.by, options.alpha) = (Some(Pattern::Element), true);
     }
     let is_reversed = options.by.is_none() && options.descending;
@@ -152,9 +147,7 @@ fn select(cx: &mut Context, key: Key, options: &mut Options) -> Result<Vec<Vec<u
             let is_own = matches!(by, Pattern::Element);
             Ok(by.look_up(cx.db, element).filter(|_| !is_own).map(Vec::from))
         }),
-        Some(by) => {
-            order(elements, options, |element| by.look_up(cx.db, element).map_or(Ok(0.0), score))
-        }
+        Some(by) => order(elements, options, |element| by.look_up(cx.db, element).map_or(Ok(0.0), score)),
     }
 }
 
@@ -207,8 +200,7 @@ fn sort(cx: &mut Context, args: &mut Args, may_store: bool) -> Result {
         values.push(value);
     }
     let mut entry = cx.db.write(destination);
-    ListMut::new(entry.overwrite(Kind::List, size)?)
-        .push(End::Tail, values.iter().map(Vec::as_slice))?;
+    ListMut::new(entry.overwrite(Kind::List, size)?).push(End::Tail, values.iter().map(Vec::as_slice))?;
     cx.reply.count(len);
     Ok(())
 }
@@ -218,14 +210,23 @@ pub fn family() -> Family {
     let commands = vec![
         Command::new(
             "SORT key [BY pattern] [LIMIT offset count] [GET pattern ...] [ASC | DESC] [ALPHA] [STORE destination]",
-            -2, Flags::GROW | Flags::ALL_SHARDS, |cx, args| sort(cx, args, true),
-        ).key(KeyUse::READ).keys(store).event("sortstore").doc("Sorts a list, set or sorted set, and may store the result."),
+            -2,
+            Flags::GROW | Flags::ALL_SHARDS,
+            |cx, args| sort(cx, args, true),
+        )
+        .key(KeyUse::READ)
+        .keys(store)
+        .event("sortstore")
+        .doc("Sorts a list, set or sorted set, and may store the result."),
         Command::new(
             "SORT_RO key [BY pattern] [LIMIT offset count] [GET pattern ...] [ASC | DESC] [ALPHA]",
-            -2, Flags::READONLY | Flags::MOVABLEKEYS | Flags::ALL_SHARDS, |cx, args| sort(cx, args, false),
-        ).key(KeyUse::READ).doc("Sorts a list, set or sorted set."),
+            -2,
+            Flags::READONLY | Flags::MOVABLEKEYS | Flags::ALL_SHARDS,
+            |cx, args| sort(cx, args, false),
+        )
+        .key(KeyUse::READ)
+        .doc("Sorts a list, set or sorted set."),
     ];
-    let categories =
-        Categories::LIST | Categories::SET | Categories::SORTEDSET | Categories::DANGEROUS;
+    let categories = Categories::LIST | Categories::SET | Categories::SORTEDSET | Categories::DANGEROUS;
     Family { group: "generic", categories, commands }
 }

@@ -67,9 +67,7 @@ impl<'a> SetOptions<'a> {
                 [b'i', b'f', ..] if one_key && options.must_exist.is_none() => {
                     let new = Comparison::named(&word, args.bytes()?).ok_or(Error::SYNTAX)?;
                     let old = options.comparison.replace(new);
-                    if old
-                        .is_some_and(|old| (old.equal, old.by_digest) != (new.equal, new.by_digest))
-                    {
+                    if old.is_some_and(|old| (old.equal, old.by_digest) != (new.equal, new.by_digest)) {
                         return Err(Error::SYNTAX);
                     }
                 }
@@ -169,21 +167,11 @@ fn pairs<'a>(args: &mut Args<'a>, count: usize) -> Result<Pairs<'a>> {
 }
 
 /// Sets all or none. Returns which.
-fn set_all(
-    cx: &mut Context,
-    pairs: Pairs,
-    must_exist: Option<bool>,
-    ttl: Ttl<UnixMillis>,
-) -> Result<bool> {
-    if must_exist.is_some_and(|wanted| {
-        pairs.iter().any(|&(key, _)| cx.db.find(key, Look::Peek).is_some() != wanted)
-    }) {
+fn set_all(cx: &mut Context, pairs: Pairs, must_exist: Option<bool>, ttl: Ttl<UnixMillis>) -> Result<bool> {
+    if must_exist.is_some_and(|wanted| pairs.iter().any(|&(key, _)| cx.db.find(key, Look::Peek).is_some() != wanted)) {
         return Ok(false);
     }
-    cx.engine()
-        .memory
-        .pool
-        .reserve(pairs.iter().map(|(key, value)| key.name.len() + value.len() + 32).sum())?;
+    cx.engine().memory.pool.reserve(pairs.iter().map(|(key, value)| key.name.len() + value.len() + 32).sum())?;
     for pairs in pairs.chunks(32) {
         cx.db.prefetch(pairs.iter().map(|(key, _)| key));
         pairs.iter().try_for_each(|&(key, value)| store(&mut cx.db.write(key), value, ttl))?;
@@ -221,13 +209,9 @@ fn delex(cx: &mut Context, args: &mut Args) -> Result {
     let mut entry = cx.db.write(key);
     let mut applies = true;
     if let Some(word) = args.word().filter(|_| entry.exists()) {
-        let value = entry
-            .string()
-            .map_err(|_| err!("Key should be of string type if conditions are specified"))?;
+        let value = entry.string().map_err(|_| err!("Key should be of string type if conditions are specified"))?;
         let comparison = Comparison::named(&word, args.bytes()?);
-        applies = comparison
-            .ok_or_else(|| err!("Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE"))?
-            .holds(value)?;
+        applies = comparison.ok_or_else(|| err!("Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE"))?.holds(value)?;
     }
     cx.reply.flag(applies && entry.delete());
     Ok(())
@@ -270,8 +254,7 @@ fn setrange(cx: &mut Context, args: &mut Args) -> Result {
 
 /// The part of `len` units from `start` to `end` inclusive, where negative ones count from the end.
 pub fn clamp_range(start: i64, end: i64, len: usize) -> Range<usize> {
-    let absolute =
-        |index: i64| if index < 0 { (index + len as i64).max(0) } else { index } as usize;
+    let absolute = |index: i64| if index < 0 { (index + len as i64).max(0) } else { index } as usize;
     let end = if start < 0 && end < start { 0 } else { absolute(end).saturating_add(1).min(len) };
     absolute(start).min(end)..end
 }
@@ -287,10 +270,8 @@ pub fn family() -> Family {
     let (read, write) = (Flags::READONLY | Flags::FAST, Flags::WRITE | Flags::FAST);
     let replace = Flags::GROW | Flags::QUICK | Flags::REPLACES;
     let (insert, pairs) = (KeyUse::OW | KeyUse::INSERT, |usage| KeySpec::range(1, -1, 2, usage));
-    let counted_pairs = KeySpec {
-        find: crate::command::Find::Counted { step: 2 },
-        ..KeySpec::at(1, KeyUse::OVERWRITE)
-    };
+    let counted_pairs =
+        KeySpec { find: crate::command::Find::Counted { step: 2 }, ..KeySpec::at(1, KeyUse::OVERWRITE) };
     let commands = vec![
         Command::new("GET key", 2, read, get).key(KeyUse::READ).doc("Returns a string."),
         Command::new(

@@ -33,11 +33,8 @@ fn tracking(cx: &mut Context, args: &mut Args) -> Result {
             }
             b"redirect" => {
                 let target = cx.engine().clients.get(ClientId(args.int()? as u64));
-                new.redirect = Some(
-                    target
-                        .ok_or_else(|| err!("The client ID you want redirect to does not exist"))?
-                        .id,
-                );
+                new.redirect =
+                    Some(target.ok_or_else(|| err!("The client ID you want redirect to does not exist"))?.id);
             }
             b"bcast" => new.broadcast = true,
             b"optin" => new.opt_in = true,
@@ -47,8 +44,7 @@ fn tracking(cx: &mut Context, args: &mut Args) -> Result {
             _ => return Err(Error::SYNTAX),
         }
     }
-    let new =
-        on_or_off(&mut switch)?.then(|| combine(cx.tracking(), new, &prefixes)).transpose()?;
+    let new = on_or_off(&mut switch)?.then(|| combine(cx.tracking(), new, &prefixes)).transpose()?;
     cx.set_tracking(new);
     cx.reply.ok();
     Ok(())
@@ -56,8 +52,7 @@ fn tracking(cx: &mut Context, args: &mut Args) -> Result {
 
 /// Checks new options against each other and those in force, whose prefixes stay.
 fn combine(old: Option<Tracking>, mut new: Tracking, prefixes: &[&[u8]]) -> Result<Tracking> {
-    const AGAIN: &str =
-        "before disabling tracking for this client, and then re-enabling it with a different mode.";
+    const AGAIN: &str = "before disabling tracking for this client, and then re-enabling it with a different mode.";
     if !new.broadcast && !prefixes.is_empty() {
         return Err(err!("PREFIX option requires BCAST mode to be enabled"));
     } else if old.as_ref().is_some_and(|old| old.broadcast != new.broadcast) {
@@ -66,18 +61,14 @@ fn combine(old: Option<Tracking>, mut new: Tracking, prefixes: &[&[u8]]) -> Resu
         return Err(err!("OPTIN and OPTOUT are not compatible with BCAST"));
     } else if new.opt_in && new.opt_out {
         return Err(err!("You can't specify both OPTIN mode and OPTOUT mode"));
-    } else if old.as_ref().is_some_and(|old| new.opt_in && old.opt_out || new.opt_out && old.opt_in)
-    {
+    } else if old.as_ref().is_some_and(|old| new.opt_in && old.opt_out || new.opt_out && old.opt_in) {
         return Err(err!("You can't switch OPTIN/OPTOUT mode {AGAIN}"));
     }
     new.prefixes = old.map(|old| old.prefixes).unwrap_or_default();
     for (index, prefix) in prefixes.iter().enumerate() {
         let existing = new.prefixes.iter().map(|other| ("an existing", &**other));
-        let mut others =
-            existing.chain(prefixes[index + 1..].iter().map(|&other| ("another provided", other)));
-        if let Some((which, other)) =
-            others.find(|(_, other)| other.starts_with(prefix) || prefix.starts_with(other))
-        {
+        let mut others = existing.chain(prefixes[index + 1..].iter().map(|&other| ("another provided", other)));
+        if let Some((which, other)) = others.find(|(_, other)| other.starts_with(prefix) || prefix.starts_with(other)) {
             let (prefix, other) = (excerpt(prefix), excerpt(other));
             return Err(err!(
                 "Prefix '{prefix}' overlaps with {which} prefix '{other}'. Prefixes for a single client must not overlap."
@@ -95,14 +86,10 @@ fn caching(cx: &mut Context, args: &mut Args) -> Result {
     let tracking = cx.tracking().ok_or_else(|| {
         err!("CLIENT CACHING can be called only when the client is in tracking mode with OPTIN or OPTOUT mode enabled")
     })?;
-    let (is_valid, answer, mode) = args.choice(&[
-        ("yes", (tracking.opt_in, "YES", "OPTIN")),
-        ("no", (tracking.opt_out, "NO", "OPTOUT")),
-    ])?;
+    let (is_valid, answer, mode) =
+        args.choice(&[("yes", (tracking.opt_in, "YES", "OPTIN")), ("no", (tracking.opt_out, "NO", "OPTOUT"))])?;
     if !is_valid {
-        return Err(err!(
-            "CLIENT CACHING {answer} is only valid when tracking is enabled in {mode} mode."
-        ));
+        return Err(err!("CLIENT CACHING {answer} is only valid when tracking is enabled in {mode} mode."));
     }
     cx.session.caching = 2;
     cx.reply.ok();
@@ -144,9 +131,15 @@ fn trackinginfo(cx: &mut Context, _: &mut Args) -> Result {
 pub fn family() -> Family {
     let own = Flags::NOSCRIPT | Flags::ANYTIME;
     let commands = vec![
-        Command::sub("CLIENT TRACKING ON | OFF [REDIRECT id] [PREFIX prefix ...] [BCAST] [OPTIN] [OPTOUT] [NOLOOP]", -3, own, tracking)
-            .doc("Turns on notices of changes to the keys that this client caches."),
-        Command::sub("CLIENT CACHING YES | NO", 3, own, caching).doc("Says whether the next command's keys will be cached."),
+        Command::sub(
+            "CLIENT TRACKING ON | OFF [REDIRECT id] [PREFIX prefix ...] [BCAST] [OPTIN] [OPTOUT] [NOLOOP]",
+            -3,
+            own,
+            tracking,
+        )
+        .doc("Turns on notices of changes to the keys that this client caches."),
+        Command::sub("CLIENT CACHING YES | NO", 3, own, caching)
+            .doc("Says whether the next command's keys will be cached."),
         Command::sub("CLIENT GETREDIR", 2, own, getredir).doc("Returns the connection that gets this one's notices."),
         Command::sub("CLIENT TRACKINGINFO", 2, own, trackinginfo).doc("Describes this connection's tracking."),
     ];

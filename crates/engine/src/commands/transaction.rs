@@ -24,8 +24,7 @@ impl Context<'_, '_> {
 
     pub fn discard(&mut self) {
         self.session.is_queueing = false;
-        self.session.transaction =
-            self.session.transaction.take().and_then(|queue| queue.recycle());
+        self.session.transaction = self.session.transaction.take().and_then(|queue| queue.recycle());
         self.unwatch();
     }
 
@@ -93,17 +92,12 @@ fn unwatch(cx: &mut Context, _: &mut Args) -> Result {
 
 pub fn family() -> Family {
     let quick = Flags::NOSCRIPT | Flags::ANYTIME | Flags::FAST | Flags::ALLOW_BUSY;
-    let run = Flags::NOSCRIPT
-        | Flags::ANYTIME
-        | Flags::SKIP_SLOWLOG
-        | Flags::NOT_QUEUED
-        | Flags::RUNS_QUEUE
-        | Flags::QUICK;
+    let run =
+        Flags::NOSCRIPT | Flags::ANYTIME | Flags::SKIP_SLOWLOG | Flags::NOT_QUEUED | Flags::RUNS_QUEUE | Flags::QUICK;
     let commands = vec![
         Command::new("MULTI", 1, quick | Flags::NOT_QUEUED, multi).doc("Starts to queue commands."),
         Command::new("EXEC", 1, run, exec).doc("Runs the queued commands as one step."),
-        Command::new("DISCARD", 1, quick | Flags::NOT_QUEUED, discard)
-            .doc("Drops the queued commands."),
+        Command::new("DISCARD", 1, quick | Flags::NOT_QUEUED, discard).doc("Drops the queued commands."),
         Command::new("WATCH key [key ...]", -2, quick | Flags::NOT_QUEUED, watch)
             .keys(KeySpec::from(1, KeyUse::RO))
             .doc("Makes the next EXEC fail if these keys change."),

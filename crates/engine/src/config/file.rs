@@ -45,10 +45,7 @@ pub fn lines(text: &[u8]) -> impl Iterator<Item = Result<Line, LineError>> {
 
 fn text_words(line: &[u8]) -> Result<Vec<String>, &'static str> {
     let words = words::split(line).map_err(|_| "unbalanced quotes")?;
-    words
-        .into_iter()
-        .map(|word| String::from_utf8(word).map_err(|_| "the line is not UTF-8"))
-        .collect()
+    words.into_iter().map(|word| String::from_utf8(word).map_err(|_| "the line is not UTF-8")).collect()
 }
 
 /// `text`, which loads as `saved`, changed to load as `config`. Comments and unchanged lines stay as they are.
@@ -60,20 +57,13 @@ pub fn rewrite(text: &[u8], saved: &Config, config: &Config) -> Vec<u8> {
     }
     let parsed: Vec<_> = lines(text).flatten().collect();
     // An included file may set the directive too, so a new value must come after the last `include`.
-    let last_include = parsed
-        .iter()
-        .rfind(|line| line.name.eq_ignore_ascii_case("include"))
-        .map_or(0, |line| line.number);
-    for directive in
-        DIRECTIVES.iter().filter(|directive| directive.get(saved) != directive.get(config))
-    {
-        let is_it = |line: &&Line| {
-            Directive::find(&line.name).is_some_and(|found| found.name == directive.name)
-        };
+    let last_include =
+        parsed.iter().rfind(|line| line.name.eq_ignore_ascii_case("include")).map_or(0, |line| line.number);
+    for directive in DIRECTIVES.iter().filter(|directive| directive.get(saved) != directive.get(config)) {
+        let is_it = |line: &&Line| Directive::find(&line.name).is_some_and(|found| found.name == directive.name);
         let numbers: Vec<_> = parsed.iter().filter(is_it).map(|line| line.number).collect();
         numbers.iter().for_each(|number| output[number - 1].clear());
-        let line =
-            format!("{} {}{newline}", directive.name, written(directive, config)).into_bytes();
+        let line = format!("{} {}{newline}", directive.name, written(directive, config)).into_bytes();
         match numbers.last() {
             Some(&number) if number > last_include => output[number - 1] = line,
             _ => output.push(line),
@@ -84,14 +74,8 @@ pub fn rewrite(text: &[u8], saved: &Config, config: &Config) -> Vec<u8> {
 
 fn written(directive: &Directive, config: &Config) -> String {
     let value = directive.get(config);
-    let is_plain = |byte: u8| {
-        byte.is_ascii_graphic() && !b"\"'\\".contains(&byte) || byte == b' ' && directive.is_list
-    };
-    if !value.is_empty() && value.bytes().all(is_plain) {
-        value
-    } else {
-        words::quote(value.as_bytes())
-    }
+    let is_plain = |byte: u8| byte.is_ascii_graphic() && !b"\"'\\".contains(&byte) || byte == b' ' && directive.is_list;
+    if !value.is_empty() && value.bytes().all(is_plain) { value } else { words::quote(value.as_bytes()) }
 }
 
 #[cfg(test)]
@@ -110,10 +94,7 @@ mod tests {
 
     #[test]
     fn a_file_saved_on_windows_reads_the_same() {
-        assert_eq!(
-            load(b"\xef\xbb\xbfPORT 7000\r\n\r\n  # caf\xe9\r\n\thz\t20"),
-            load(b"port 7000\nhz 20\n")
-        );
+        assert_eq!(load(b"\xef\xbb\xbfPORT 7000\r\n\r\n  # caf\xe9\r\n\thz\t20"), load(b"port 7000\nhz 20\n"));
     }
 
     #[test]

@@ -10,9 +10,7 @@ use std::sync::LazyLock;
 pub use file::{Line, LineError, lines, rewrite};
 pub use settings::Config;
 pub use syntax::Origin;
-pub use values::{
-    ClientMemory, Events, ExpireStrategy, LogLevel, Order, OutputLimit, Policy, Supervisor,
-};
+pub use values::{ClientMemory, Events, ExpireStrategy, LogLevel, Order, OutputLimit, Policy, Supervisor};
 
 use syntax::{Int, Parsed, Size, Syntax, YesNo};
 
@@ -81,30 +79,26 @@ pub static DIRECTIVES: LazyLock<Vec<Directive>> = LazyLock::new(|| {
         is_list: false,
         effect,
     };
-    let refused =
-        REFUSED.iter().map(|&(name, default, why)| other(name, default, why, Effect::Refused));
-    let inert =
-        include_str!("inert.conf").lines().filter(|line| !line.starts_with('#')).map(|line| {
-            let (name, default) = line.split_once(' ').unwrap_or((line, ""));
-            other(name, default, "", Effect::Inert)
-        });
+    let refused = REFUSED.iter().map(|&(name, default, why)| other(name, default, why, Effect::Refused));
+    let inert = include_str!("inert.conf").lines().filter(|line| !line.starts_with('#')).map(|line| {
+        let (name, default) = line.split_once(' ').unwrap_or((line, ""));
+        other(name, default, "", Effect::Inert)
+    });
     settings::directives().into_iter().chain(refused).chain(inert).collect()
 });
 
 impl Directive {
     /// By any of its names, in any case.
     pub fn find(name: &str) -> Option<&'static Self> {
-        let name =
-            SPELLINGS.iter().fold(name.to_lowercase(), |name, (old, new)| name.replace(old, new));
+        let name = SPELLINGS.iter().fold(name.to_lowercase(), |name, (old, new)| name.replace(old, new));
         DIRECTIVES.iter().find(|directive| directive.name == name)
     }
 
     /// The directive that a mistyped name most likely means.
     pub fn nearest(name: &str) -> Option<&'static Self> {
         let name = name.to_lowercase();
-        let distances = DIRECTIVES
-            .iter()
-            .map(|directive| (strsim::damerau_levenshtein(&name, &directive.name), directive));
+        let distances =
+            DIRECTIVES.iter().map(|directive| (strsim::damerau_levenshtein(&name, &directive.name), directive));
         let (distance, nearest) = distances.min_by_key(|&(distance, _)| distance)?;
         (distance <= name.len() / 3 + 1).then_some(nearest)
     }
@@ -124,17 +118,13 @@ impl Directive {
             }
             Effect::Setting { set, .. } => set(config, words, origin),
             Effect::Refused if value.eq_ignore_ascii_case(self.default) => Ok(()),
-            Effect::Refused if self.name == "replicaof" && value.eq_ignore_ascii_case("no one") => {
-                Ok(())
-            }
+            Effect::Refused if self.name == "replicaof" && value.eq_ignore_ascii_case("no one") => Ok(()),
             Effect::Refused => Err(self.help.into()),
             Effect::Inert => {
                 // Numbers and flags are shown as Redis would show them. Nothing depends on them, so any text will do.
+                let number = Size(0, i64::MAX).parse(words, &0, origin).map(|size| size.to_string());
                 let number =
-                    Size(0, i64::MAX).parse(words, &0, origin).map(|size| size.to_string());
-                let number = number.or_else(|_| {
-                    Int(i64::MIN, 0).parse(words, &0, origin).map(|int: i64| int.to_string())
-                });
+                    number.or_else(|_| Int(i64::MIN, 0).parse(words, &0, origin).map(|int: i64| int.to_string()));
                 let flag = || YesNo.parse(words, &false, origin).map(|flag| YesNo.show(&flag));
                 let shown = if self.default.parse::<i64>().is_ok() { number } else { flag() };
                 config.inert.insert(self.name.clone(), shown.unwrap_or(value));
@@ -148,12 +138,8 @@ impl Config {
     /// Every setting at its default.
     pub fn new() -> Self {
         let mut config = Self::default();
-        for directive in
-            DIRECTIVES.iter().filter(|directive| matches!(directive.effect, Effect::Setting { .. }))
-        {
-            directive
-                .set(&mut config, &[directive.default], Origin::Command)
-                .expect("defaults are valid");
+        for directive in DIRECTIVES.iter().filter(|directive| matches!(directive.effect, Effect::Setting { .. })) {
+            directive.set(&mut config, &[directive.default], Origin::Command).expect("defaults are valid");
         }
         config
     }
@@ -161,13 +147,8 @@ impl Config {
     /// Applies a directive from a file or flag.
     pub fn apply(&mut self, name: &str, words: &[&str], origin: Origin) -> Parsed<()> {
         let Some(directive) = Directive::find(name) else {
-            let hint = Directive::nearest(name)
-                .map(|nearest| format!("; did you mean '{}'?", nearest.name));
-            return Err(format!(
-                "unknown directive '{}'{}",
-                name.escape_debug(),
-                hint.unwrap_or_default()
-            ));
+            let hint = Directive::nearest(name).map(|nearest| format!("; did you mean '{}'?", nearest.name));
+            return Err(format!("unknown directive '{}'{}", name.escape_debug(), hint.unwrap_or_default()));
         };
         directive.set(self, words, origin).map_err(|cause| format!("{}: {cause}", directive.name))
     }
@@ -179,40 +160,21 @@ mod tests {
 
     fn maxmemory(text: &str) -> Parsed<usize> {
         let mut config = Config::new();
-        config
-            .apply("MaxMemory", &[text], Origin::Startup { memory: 1000 })
-            .map(|()| config.maxmemory)
+        config.apply("MaxMemory", &[text], Origin::Startup { memory: 1000 }).map(|()| config.maxmemory)
     }
 
     #[test]
     fn sizes_are_decimal_without_b_and_binary_with_it() {
-        for (text, bytes) in [
-            ("1g", 1_000_000_000),
-            ("1GB", 1 << 30),
-            ("2.5gb", 5 << 29),
-            ("7", 7),
-            ("75%", 750),
-            ("0.0001k", 1),
-        ] {
+        for (text, bytes) in
+            [("1g", 1_000_000_000), ("1GB", 1 << 30), ("2.5gb", 5 << 29), ("7", 7), ("75%", 750), ("0.0001k", 1)]
+        {
             assert_eq!(maxmemory(text), Ok(bytes), "{text}");
         }
     }
 
     #[test]
     fn a_bad_size_is_never_read_as_no_limit() {
-        for text in [
-            "gb",
-            "",
-            "-1",
-            "1.5",
-            "1,5gb",
-            "1x",
-            "1..2gb",
-            "101%",
-            "%",
-            "99999999999999999999gb",
-            "nan%",
-        ] {
+        for text in ["gb", "", "-1", "1.5", "1,5gb", "1x", "1..2gb", "101%", "%", "99999999999999999999gb", "nan%"] {
             assert!(maxmemory(text).is_err(), "{text}");
         }
     }
@@ -230,11 +192,7 @@ mod tests {
             let shown = directive.get(&config);
             directive.set(&mut config, &[&shown], Origin::Command).unwrap();
             assert_eq!(directive.get(&config), shown);
-            assert!(
-                std::ptr::eq(Directive::find(&directive.name).unwrap(), directive),
-                "{}",
-                directive.name
-            );
+            assert!(std::ptr::eq(Directive::find(&directive.name).unwrap(), directive), "{}", directive.name);
         }
     }
 }

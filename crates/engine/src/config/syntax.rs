@@ -27,12 +27,8 @@ pub fn one<'a>(words: &[&'a str]) -> Parsed<&'a str> {
     match words {
         [word] => Ok(word),
         [] => Err("a value is missing".into()),
-        _ if words.iter().any(|word| word.starts_with('#')) => {
-            Err("a comment needs a line of its own".into())
-        }
-        _ => {
-            Err("wrong number of arguments: it takes one value, in quotes if it has spaces".into())
-        }
+        _ if words.iter().any(|word| word.starts_with('#')) => Err("a comment needs a line of its own".into()),
+        _ => Err("wrong number of arguments: it takes one value, in quotes if it has spaces".into()),
     }
 }
 
@@ -54,14 +50,11 @@ impl Syntax<bool> for YesNo {
 
 fn within<T: TryFrom<i64>>(value: i128, min: i64, max: i64) -> Parsed<T> {
     let value = i64::try_from(value).ok().filter(|value| (min..=max).contains(value));
-    value
-        .and_then(|value| value.try_into().ok())
-        .ok_or(format!("argument must be between {min} and {max} inclusive"))
+    value.and_then(|value| value.try_into().ok()).ok_or(format!("argument must be between {min} and {max} inclusive"))
 }
 
 pub fn integer(word: &str) -> Parsed<i64> {
-    ebb_resp::number::parse_i64(word.as_bytes())
-        .ok_or("argument couldn't be parsed into an integer".into())
+    ebb_resp::number::parse_i64(word.as_bytes()).ok_or("argument couldn't be parsed into an integer".into())
 }
 
 /// An integer from the first number to the second.
@@ -93,8 +86,7 @@ impl Syntax<u64> for Clamped {
 /// Bytes, from text such as `1g` (decimal) or `1gb` (binary). At startup `2.5gb` is allowed too.
 pub fn size(word: &str, origin: Origin) -> Parsed<i128> {
     let word = word.to_lowercase();
-    let (number, unit) =
-        word.split_at(word.find(|letter: char| letter.is_alphabetic()).unwrap_or(word.len()));
+    let (number, unit) = word.split_at(word.find(|letter: char| letter.is_alphabetic()).unwrap_or(word.len()));
     let units = [
         ("", 1),
         ("b", 1),
@@ -112,17 +104,14 @@ pub fn size(word: &str, origin: Origin) -> Parsed<i128> {
     };
     let digits = format!("{whole}{fraction}");
     let valid = digits.len() <= 24 && digits.bytes().all(|digit| digit.is_ascii_digit());
-    let scaled =
-        digits.parse::<i128>().ok().filter(|_| valid).zip(unit).map(|(digits, unit)| digits * unit);
+    let scaled = digits.parse::<i128>().ok().filter(|_| valid).zip(unit).map(|(digits, unit)| digits * unit);
     // Rounded up, so that a tiny size never becomes the 0 that means "no limit".
-    scaled
-        .map(|scaled| (scaled as u128).div_ceil(10u128.pow(fraction.len() as u32)) as i128)
-        .ok_or_else(|| match origin {
-            Origin::Startup { .. } => {
-                "argument must be a memory value, such as 100mb or 2.5gb".into()
-            }
+    scaled.map(|scaled| (scaled as u128).div_ceil(10u128.pow(fraction.len() as u32)) as i128).ok_or_else(
+        || match origin {
+            Origin::Startup { .. } => "argument must be a memory value, such as 100mb or 2.5gb".into(),
             Origin::Command => "argument must be a memory value".into(),
-        })
+        },
+    )
 }
 
 pub fn percentage(word: &str) -> Option<Parsed<f64>> {
@@ -149,9 +138,7 @@ pub struct SizeOrShare;
 impl Syntax<usize> for SizeOrShare {
     fn parse(&self, words: &[&str], current: &usize, origin: Origin) -> Parsed<usize> {
         match (percentage(one(words)?), origin) {
-            (Some(share), Origin::Startup { memory }) => {
-                Ok((memory as f64 * share? / 100.0).ceil() as usize)
-            }
+            (Some(share), Origin::Startup { memory }) => Ok((memory as f64 * share? / 100.0).ceil() as usize),
             _ => Size(0, i64::MAX).parse(words, current, origin),
         }
     }
@@ -207,11 +194,7 @@ pub struct OneOf<T: 'static>(pub &'static [(&'static str, T)]);
 impl<T: Copy + PartialEq> Syntax<T> for OneOf<T> {
     fn parse(&self, words: &[&str], _: &T, _: Origin) -> Parsed<T> {
         let word = one(words)?;
-        let found = self
-            .0
-            .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(word))
-            .map(|&(_, value)| value);
+        let found = self.0.iter().find(|(name, _)| name.eq_ignore_ascii_case(word)).map(|&(_, value)| value);
         let names = || self.0.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(", ");
         found.ok_or_else(|| format!("argument(s) must be one of the following: {}", names()))
     }

@@ -61,8 +61,7 @@ pub enum Allowed {
     Local,
 }
 
-pub const ALLOWED: &[(&str, Allowed)] =
-    &[("no", Allowed::No), ("yes", Allowed::Yes), ("local", Allowed::Local)];
+pub const ALLOWED: &[(&str, Allowed)] = &[("no", Allowed::No), ("yes", Allowed::Yes), ("local", Allowed::Local)];
 
 impl Allowed {
     pub fn admits(self, is_local: bool) -> bool {
@@ -120,8 +119,7 @@ impl Syntax<Events> for EventLetters {
     }
 
     fn show(&self, events: &Events) -> String {
-        let (all, rest) =
-            if events.contains(ALL_CLASSES) { ("A", *events - ALL_CLASSES) } else { ("", *events) };
+        let (all, rest) = if events.contains(ALL_CLASSES) { ("A", *events - ALL_CLASSES) } else { ("", *events) };
         let letters = EVENT_LETTERS.char_indices().filter(|(bit, _)| rest.bits() >> bit & 1 == 1);
         all.chars().chain(letters.map(|(_, letter)| letter)).collect()
     }
@@ -177,12 +175,7 @@ pub struct OutputLimitsSyntax;
 impl Syntax<OutputLimits> for OutputLimitsSyntax {
     const LIST: bool = true;
 
-    fn parse(
-        &self,
-        words: &[&str],
-        current: &OutputLimits,
-        origin: Origin,
-    ) -> Parsed<OutputLimits> {
+    fn parse(&self, words: &[&str], current: &OutputLimits, origin: Origin) -> Parsed<OutputLimits> {
         let (classes @ [_, ..], []) = words.as_chunks() else {
             return Err("Wrong number of arguments in buffer limit configuration.".into());
         };
@@ -193,9 +186,7 @@ impl Syntax<OutputLimits> for OutputLimitsSyntax {
                 "replica" | "slave" => &mut limits.replica,
                 "pubsub" => &mut limits.pubsub,
                 _ => {
-                    return Err(
-                        "Invalid client class specified in buffer limit configuration.".into()
-                    );
+                    return Err("Invalid client class specified in buffer limit configuration.".into());
                 }
             };
             let bytes = |word| size(word, origin).ok()?.try_into().ok();
@@ -203,20 +194,13 @@ impl Syntax<OutputLimits> for OutputLimitsSyntax {
                 let soft_seconds = integer(seconds).ok()?.try_into().ok()?;
                 Some(OutputLimit { hard: bytes(hard)?, soft: bytes(soft)?, soft_seconds })
             };
-            *limit = parsed().ok_or(
-                "Error in hard, soft or soft_seconds setting in buffer limit configuration.",
-            )?;
+            *limit = parsed().ok_or("Error in hard, soft or soft_seconds setting in buffer limit configuration.")?;
         }
         Ok(limits)
     }
 
     fn show(&self, limits: &OutputLimits) -> String {
-        let classes =
-            [("normal", limits.normal), ("slave", limits.replica), ("pubsub", limits.pubsub)];
-        classes
-            .map(|(class, limit)| {
-                format!("{class} {} {} {}", limit.hard, limit.soft, limit.soft_seconds)
-            })
-            .join(" ")
+        let classes = [("normal", limits.normal), ("slave", limits.replica), ("pubsub", limits.pubsub)];
+        classes.map(|(class, limit)| format!("{class} {} {} {}", limit.hard, limit.soft, limit.soft_seconds)).join(" ")
     }
 }

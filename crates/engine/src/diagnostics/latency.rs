@@ -18,13 +18,7 @@ impl Env<'_> {
     #[inline]
     pub fn note_latency(&self, name: &'static str, duration: Nanos) {
         if (1..=duration.millis()).contains(&self.config.latency_monitor_threshold) {
-            self.engine
-                .diagnostics
-                .latency
-                .lock()
-                .entry(name)
-                .or_default()
-                .add(self.now.0 / 1000, duration.millis());
+            self.engine.diagnostics.latency.lock().entry(name).or_default().add(self.now.0 / 1000, duration.millis());
         }
     }
 }

@@ -29,36 +29,23 @@ impl Context<'_, '_> {
     #[inline]
     pub fn note_duration(&mut self, call: Call, duration: Nanos) {
         let threshold = u64::try_from(self.db.config().slowlog_log_slower_than);
-        if threshold.is_ok_and(|micros| duration.micros() >= micros)
-            && !call.command.is(Flags::SKIP_SLOWLOG)
-        {
+        if threshold.is_ok_and(|micros| duration.micros() >= micros) && !call.command.is(Flags::SKIP_SLOWLOG) {
             self.log_slow(call, duration);
         }
-        self.db.env.note_latency(
-            if call.command.is(Flags::FAST) { "fast-command" } else { "command" },
-            duration,
-        );
+        self.db.env.note_latency(if call.command.is(Flags::FAST) { "fast-command" } else { "command" }, duration);
     }
 }
 
 /// A command's words, with any password hidden.
-fn redacted<'a>(
-    Call { command, request, .. }: Call<'a>,
-) -> impl ExactSizeIterator<Item = &'a [u8]> {
+fn redacted<'a>(Call { command, request, .. }: Call<'a>) -> impl ExactSizeIterator<Item = &'a [u8]> {
     let follows = move |index: usize, distance: usize, words: &[&str]| {
         let earlier = index.checked_sub(distance).and_then(|index| request.get(index));
-        earlier.is_some_and(|earlier| {
-            words.iter().any(|word| earlier.eq_ignore_ascii_case(word.as_bytes()))
-        })
+        earlier.is_some_and(|earlier| words.iter().any(|word| earlier.eq_ignore_ascii_case(word.as_bytes())))
     };
     request.iter().enumerate().map(move |(index, word)| {
         let is_secret = command.is(Flags::SECRET)
             && (follows(index, index.max(1), &["auth"])
-                || follows(
-                    index,
-                    1,
-                    &["auth", "requirepass", "masterauth", "primaryauth", "tls-key-file-pass"],
-                )
+                || follows(index, 1, &["auth", "requirepass", "masterauth", "primaryauth", "tls-key-file-pass"])
                 || follows(index, 2, &["auth"]));
         if is_secret { b"(redacted)" } else { word }
     })

@@ -13,11 +13,7 @@ impl Context<'_, '_> {
         let (engine, client) = (self.engine(), &self.session.client);
         if std::mem::replace(&mut self.session.is_monitor, on) != on {
             let mut monitors = engine.diagnostics.monitors.write();
-            _ = if on {
-                monitors.insert(client.id, client.clone())
-            } else {
-                monitors.remove(&client.id)
-            };
+            _ = if on { monitors.insert(client.id, client.clone()) } else { monitors.remove(&client.id) };
             engine.set_gate(Gate::MONITORED, !monitors.is_empty());
         }
     }
@@ -31,22 +27,12 @@ impl Context<'_, '_> {
             _ => peer.address.to_string(),
         };
         let micros = engine.host.unix_micros();
-        let mut line = format!(
-            "{}.{:06} [{} {source}]",
-            micros / 1_000_000,
-            micros % 1_000_000,
-            self.db.env.db.0
-        );
+        let mut line = format!("{}.{:06} [{} {source}]", micros / 1_000_000, micros % 1_000_000, self.db.env.db.0);
         for word in redacted(call) {
             line.push(' ');
             line += &words::quote(word);
         }
         let mut message = Message::new(|reply: &mut Reply| reply.status(&line));
-        engine
-            .diagnostics
-            .monitors
-            .read()
-            .values()
-            .for_each(|client| self.db.env.deliver(client, &mut message));
+        engine.diagnostics.monitors.read().values().for_each(|client| self.db.env.deliver(client, &mut message));
     }
 }

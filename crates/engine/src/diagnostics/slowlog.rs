@@ -30,15 +30,12 @@ impl Context<'_, '_> {
     #[cold]
     pub(super) fn log_slow(&mut self, call: Call, duration: Nanos) {
         let shorten = |word: &[u8]| match word.split_at_checked(MAX_WORD_LEN) {
-            Some((start, rest @ [_, ..])) => {
-                [start, format!("... ({} more bytes)", rest.len()).as_bytes()].concat()
-            }
+            Some((start, rest @ [_, ..])) => [start, format!("... ({} more bytes)", rest.len()).as_bytes()].concat(),
             _ => word.to_vec(),
         };
         let mut words: Vec<_> = redacted(call).take(MAX_WORDS).map(shorten).collect();
         if call.request.len() > MAX_WORDS {
-            words[MAX_WORDS - 1] =
-                format!("... ({} more arguments)", call.request.len() - MAX_WORDS + 1).into();
+            words[MAX_WORDS - 1] = format!("... ({} more arguments)", call.request.len() - MAX_WORDS + 1).into();
         }
         let client = &self.session.client;
         let (address, name) = (client.peer.address.clone(), client.profile.lock().name.clone());

@@ -20,8 +20,7 @@ const RUN: usize = 32;
 impl Keyspace<'_> {
     /// Evicts a few keys, and stops early once `bytes` are free. Returns whether any could go.
     pub fn evict(&mut self, near: Option<ShardId>, bytes: usize) -> Result<bool, Busy> {
-        let (engine, Policy { order, volatile }) =
-            (self.env.engine, self.config().maxmemory_policy);
+        let (engine, Policy { order, volatile }) = (self.env.engine, self.config().maxmemory_policy);
         if order == Order::None {
             return Ok(false);
         }
@@ -66,8 +65,7 @@ impl Keyspace<'_> {
     fn best_shard(&mut self) -> Result<Option<ShardId>, Busy> {
         self.locks.publish();
         let (volatile, mut best) = (self.config().maxmemory_policy.volatile, None);
-        for (shard, _) in self.env.engine.beacons().filter(|(_, beacon)| beacon.keys(volatile) > 0)
-        {
+        for (shard, _) in self.env.engine.beacons().filter(|(_, beacon)| beacon.keys(volatile) > 0) {
             if let Some(rank) = self.rank_of_victim(shard)?
                 && best.is_none_or(|(lowest, _)| rank < lowest)
             {
@@ -84,9 +82,7 @@ impl Keyspace<'_> {
             let Some((shard, _)) = shards.clone().min_by_key(|(_, beacon)| beacon.due()) else {
                 break;
             };
-            let beats_all = |rank| {
-                shards.clone().all(|(other, beacon)| other == shard || rank <= beacon.due().0)
-            };
+            let beats_all = |rank| shards.clone().all(|(other, beacon)| other == shard || rank <= beacon.due().0);
             if self.rank_of_victim(shard)?.is_some_and(beats_all) {
                 return Ok(Some(shard));
             }

@@ -51,9 +51,7 @@ impl Evictor {
             let db = pick_database(store, policy.volatile, &mut env.rng)?;
             self.sample(store, env, db);
             while let Some(Candidate { rank, place: seen }) = self.pool.last() {
-                let is_same = |place: &Place| {
-                    place.stamp() == seen.stamp() && place.deadline() == seen.deadline()
-                };
+                let is_same = |place: &Place| place.stamp() == seen.stamp() && place.deadline() == seen.deadline();
                 if let Some(place) = store.refresh(seen).filter(is_same) {
                     return Some(Candidate { rank: *rank, place });
                 }
@@ -71,9 +69,7 @@ impl Evictor {
     /// The key with the earliest deadline, unless a hash field's deadline hides it in the index.
     fn earliest(&mut self, store: &mut Store) -> Option<Candidate> {
         store.collect_earliest(&mut self.earliest);
-        let is_own = |place: &&Place| {
-            place.member_deadline().is_none_or(|member| place.deadline() <= Some(member))
-        };
+        let is_own = |place: &&Place| place.member_deadline().is_none_or(|member| place.deadline() <= Some(member));
         let mut places = self.earliest.iter().filter(is_own);
         places.find_map(|&place| Some(Candidate { rank: place.deadline()?.0, place }))
     }
@@ -130,8 +126,7 @@ impl Evictor {
 /// large old keys are found among many small young ones.
 #[inline]
 fn weight(tally: &Tally, volatile: bool, freed: usize) -> usize {
-    let (keys, bytes) =
-        if volatile { (tally.volatile, tally.volatile_bytes) } else { (tally.keys, tally.bytes) };
+    let (keys, bytes) = if volatile { (tally.volatile, tally.volatile_bytes) } else { (tally.keys, tally.bytes) };
     let scaled = freed.saturating_mul(keys);
     if scaled < 2 * bytes { 1 } else { (scaled / bytes).min(MAX_WEIGHT) }
 }
@@ -154,12 +149,7 @@ fn offer(pool: &mut Vec<Candidate>, candidate: Candidate) {
 #[inline]
 fn pick_database(store: &Store, volatile: bool, rng: &mut fastrand::Rng) -> Option<DbId> {
     let keys = |&db: &DbId| if volatile { store.tally(db).volatile } else { store.tally(db).keys };
-    let total =
-        Some(store.occupied().iter().map(keys).sum::<usize>()).filter(|&total| total > 0)?;
+    let total = Some(store.occupied().iter().map(keys).sum::<usize>()).filter(|&total| total > 0)?;
     let mut index = rng.usize(..total);
-    store
-        .occupied()
-        .iter()
-        .copied()
-        .find(|db| index.checked_sub(keys(db)).map(|rest| index = rest).is_none())
+    store.occupied().iter().copied().find(|db| index.checked_sub(keys(db)).map(|rest| index = rest).is_none())
 }

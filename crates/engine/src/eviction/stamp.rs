@@ -125,14 +125,7 @@ pub struct Stamper<'e> {
 
 impl<'e> Stamper<'e> {
     pub fn new(engine: &'e Engine) -> Self {
-        Self {
-            engine,
-            policy: Policy::default(),
-            log_factor: 0,
-            decay_minutes: 0,
-            second: u32::MAX,
-            touches_left: 0,
-        }
+        Self { engine, policy: Policy::default(), log_factor: 0, decay_minutes: 0, second: u32::MAX, touches_left: 0 }
     }
 
     pub fn configure(&mut self, config: &Config) {
@@ -169,9 +162,7 @@ impl<'e> Stamper<'e> {
     /// The stamp of a key with a past. As in Redis, only the figure that the policy tracks is heeded.
     pub fn restored(&mut self, usage: Option<Usage>) -> Stamp {
         match (usage, self.policy.order == Order::Lfu) {
-            (Some(Usage::Frequency(count)), true) => {
-                Form::Count { count, minute: self.second / 60 }.stamp()
-            }
+            (Some(Usage::Frequency(count)), true) => Form::Count { count, minute: self.second / 60 }.stamp(),
             (Some(Usage::IdleSeconds(idle @ 1..)), false) => {
                 let idle = idle.min(self.second.into()) as u32;
                 match self.engine.clock.tick_before(self.second, idle).filter(|_| self.ticks()) {
@@ -185,13 +176,7 @@ impl<'e> Stamper<'e> {
 
     /// A key's stamp after an access. `unseen` is CLIENT NO-TOUCH.
     #[inline(always)]
-    pub fn touch(
-        &mut self,
-        old: Stamp,
-        modified: bool,
-        unseen: bool,
-        rng: &mut fastrand::Rng,
-    ) -> Stamp {
+    pub fn touch(&mut self, old: Stamp, modified: bool, unseen: bool, rng: &mut fastrand::Rng) -> Stamp {
         match self.policy.order {
             Order::Lrm if modified => self.tick(Some(old)),
             Order::Lrm => old,
@@ -199,13 +184,9 @@ impl<'e> Stamper<'e> {
             Order::Lru => self.tick(Some(old)),
             Order::Lfu => {
                 let count = self.frequency(old);
-                let odds =
-                    u64::from(count.saturating_sub(NEW_COUNT)) * u64::from(self.log_factor) + 1;
-                Form::Count {
-                    count: count.saturating_add(u8::from(rng.u64(..odds) == 0)),
-                    minute: self.second / 60,
-                }
-                .stamp()
+                let odds = u64::from(count.saturating_sub(NEW_COUNT)) * u64::from(self.log_factor) + 1;
+                Form::Count { count: count.saturating_add(u8::from(rng.u64(..odds) == 0)), minute: self.second / 60 }
+                    .stamp()
             }
             _ => Form::Second(self.second).stamp(),
         }
@@ -225,9 +206,7 @@ impl<'e> Stamper<'e> {
 
     #[cold]
     fn advance(&mut self) {
-        let keys = |volatile| {
-            self.engine.beacons().map(|(_, beacon)| beacon.keys(volatile)).sum::<usize>()
-        };
+        let keys = |volatile| self.engine.beacons().map(|(_, beacon)| beacon.keys(volatile)).sum::<usize>();
         // The second term bounds the cost of sweeping, where few of many keys can be evicted.
         self.touches_left = (keys(self.policy.volatile) / 512).max(keys(false) >> 16);
         self.engine.clock.tick.fetch_add(1, Relaxed);
@@ -244,9 +223,7 @@ impl<'e> Stamper<'e> {
     pub fn idle_seconds(&self, stamp: Stamp) -> u32 {
         match Form::read(stamp) {
             Form::Second(second) => self.second.saturating_sub(second),
-            Form::Tick(tick) => {
-                self.second.saturating_sub(self.engine.clock.second_of(self.unwrap(tick)))
-            }
+            Form::Tick(tick) => self.second.saturating_sub(self.engine.clock.second_of(self.unwrap(tick))),
             // Another worker may have read the clock a moment later, so the next minute is not 8 years ago.
             Form::Count { minute, .. } => {
                 ((self.second / 60 + 1).wrapping_sub(minute) & MINUTES).saturating_sub(1) * 60
@@ -257,15 +234,10 @@ impl<'e> Stamper<'e> {
     /// The LFU counter, after decay. A key that has none counts as new when it was last touched.
     #[inline]
     pub fn frequency(&self, stamp: Stamp) -> u8 {
-        let count =
-            if let Form::Count { count, .. } = Form::read(stamp) { count } else { NEW_COUNT };
+        let count = if let Form::Count { count, .. } = Form::read(stamp) { count } else { NEW_COUNT };
         match self.idle_seconds(stamp) / 60 {
             0 => count,
-            minutes => {
-                count.saturating_sub(
-                    minutes.checked_div(self.decay_minutes).unwrap_or(0).min(255) as u8
-                )
-            }
+            minutes => count.saturating_sub(minutes.checked_div(self.decay_minutes).unwrap_or(0).min(255) as u8),
         }
     }
 
@@ -274,9 +246,7 @@ impl<'e> Stamper<'e> {
     pub fn rank(&self, stamp: Stamp) -> i64 {
         let last_second = || i64::from(self.second) - i64::from(self.idle_seconds(stamp));
         match Form::read(stamp) {
-            _ if self.policy.order == Order::Lfu => {
-                (i64::from(self.frequency(stamp)) << 40) + last_second()
-            }
+            _ if self.policy.order == Order::Lfu => (i64::from(self.frequency(stamp)) << 40) + last_second(),
             Form::Tick(tick) => (1 << 40) + self.unwrap(tick) as i64,
             _ => last_second(),
         }

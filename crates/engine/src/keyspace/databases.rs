@@ -9,8 +9,7 @@ use crate::stats::Stat;
 
 impl Keyspace<'_> {
     pub fn db_id(&self, index: i64) -> Result<DbId> {
-        let index =
-            u32::try_from(index).ok().filter(|&index| (index as usize) < self.config().databases);
+        let index = u32::try_from(index).ok().filter(|&index| (index as usize) < self.config().databases);
         index.map(DbId).ok_or_else(|| err!("DB index is out of range"))
     }
 
@@ -20,8 +19,7 @@ impl Keyspace<'_> {
 
     /// The databases that have keys, in order.
     pub fn occupied(&self) -> Vec<DbId> {
-        let mut databases: Vec<_> =
-            self.locks.iter().flat_map(|shard| shard.store.occupied()).copied().collect();
+        let mut databases: Vec<_> = self.locks.iter().flat_map(|shard| shard.store.occupied()).copied().collect();
         databases.sort_unstable();
         databases.dedup();
         databases
@@ -70,8 +68,7 @@ impl Keyspace<'_> {
     pub fn scan(&mut self, cursor: u64, mut visit: impl FnMut(&[u8], &Place)) -> u64 {
         let (db, shards) = (self.env.db, self.env.engine.shards.len() as u64);
         let (mut shard, mut position) = (cursor >> 32, cursor as u32);
-        let is_empty =
-            |shard: u64| self.locks.get(ShardId(shard as usize)).store.tally(db).keys == 0;
+        let is_empty = |shard: u64| self.locks.get(ShardId(shard as usize)).store.tally(db).keys == 0;
         while shard < shards && is_empty(shard) {
             (shard, position) = (shard + 1, 0);
         }
@@ -83,8 +80,7 @@ impl Keyspace<'_> {
             true => due.push(store.key(&place).to_vec()),
             false => visit(store.key(&place), &place),
         });
-        let next_shard =
-            || (shard + 1..shards).find(|&shard| !is_empty(shard)).map_or(0, |shard| shard << 32);
+        let next_shard = || (shard + 1..shards).find(|&shard| !is_empty(shard)).map_or(0, |shard| shard << 32);
         let next = next.map_or_else(next_shard, |position| shard << 32 | u64::from(position));
         for name in due {
             if let Some(found) = self.find(self.key(&name), Look::Peek) {
@@ -101,9 +97,11 @@ impl Keyspace<'_> {
         for _ in 0..self.tally(db).keys + 100 {
             let keys = Some(self.tally(db).keys).filter(|&keys| keys > 0)?;
             let mut index = self.env.rng.usize(..keys);
-            let store = self.locks.iter().map(|shard| &shard.store).find(|store| {
-                index.checked_sub(store.tally(db).keys).map(|rest| index = rest).is_none()
-            })?;
+            let store = self
+                .locks
+                .iter()
+                .map(|shard| &shard.store)
+                .find(|store| index.checked_sub(store.tally(db).keys).map(|rest| index = rest).is_none())?;
             let name = store.key(&store.random(db, &mut self.env.rng)?).to_vec();
             if self.find(self.key(&name), Look::Peek).is_some() {
                 return Some(name);

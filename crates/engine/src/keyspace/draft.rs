@@ -22,8 +22,7 @@ impl Keyspace<'_> {
         while store.find(db, engine.hasher.key(&name)).is_some() {
             name = self.env.rng.u64(..).to_le_bytes();
         }
-        let mut place =
-            store.insert(db, engine.hasher.key(&name), kind, &[], deadline, Stamp(0))?;
+        let mut place = store.insert(db, engine.hasher.key(&name), kind, &[], deadline, Stamp(0))?;
         let parcel = fill(&self.env, store.body_mut(&mut place, &mut false))
             .and_then(|()| Ok(store.move_out(&place)?))
             .inspect_err(|_| store.remove(&place));

@@ -69,20 +69,7 @@ impl<'a, 'e> Entry<'a, 'e> {
         let was = place.map(|place| place.kind());
         let (kind, author) = (was.unwrap_or(Kind::String), Author::Client);
         let (value_changed, did, event, more_events) = Default::default();
-        Self {
-            shard,
-            env,
-            db,
-            key,
-            place,
-            was,
-            kind,
-            value_changed,
-            did,
-            author,
-            event,
-            more_events,
-        }
+        Self { shard, env, db, key, place, was, kind, value_changed, did, author, event, more_events }
     }
 
     #[inline(always)]
@@ -198,8 +185,7 @@ impl<'a, 'e> Entry<'a, 'e> {
             Some(place) => self.shard.store.replace(place, kind, value, deadline)?,
             None => {
                 let stamp = self.env.stamper.fresh();
-                self.place =
-                    Some(self.shard.store.insert(self.db, self.key, kind, value, deadline, stamp)?);
+                self.place = Some(self.shard.store.insert(self.db, self.key, kind, value, deadline, stamp)?);
             }
         }
         self.kind = kind;
@@ -225,8 +211,7 @@ impl<'a, 'e> Entry<'a, 'e> {
         if is_new {
             self.store(Kind::String, &[], None)?;
         }
-        let (store, place) =
-            (&mut self.shard.store, self.place.as_mut().expect("the key exists by now"));
+        let (store, place) = (&mut self.shard.store, self.place.as_mut().expect("the key exists by now"));
         if range.len() != len
             && let Err(error) = store.splice_value(place, range.clone(), len)
         {
@@ -245,10 +230,7 @@ impl<'a, 'e> Entry<'a, 'e> {
     #[inline(always)]
     pub fn collection(&mut self, kind: Kind) -> Result<Option<BodyMut<'_>>> {
         self.check_kind(kind)?;
-        Ok(self
-            .place
-            .as_mut()
-            .map(|place| self.shard.store.body_mut(place, &mut self.value_changed)))
+        Ok(self.place.as_mut().map(|place| self.shard.store.body_mut(place, &mut self.value_changed)))
     }
 
     /// A collection for changing, with an empty root if the key is new. If that stays empty, nothing has happened.
@@ -331,25 +313,21 @@ impl<'a, 'e> Entry<'a, 'e> {
         let Self { db, key: Key { name, .. }, was, kind, did, .. } = *self;
         let (exists, env) = (self.place.is_some(), &mut *self.env);
         match self.author {
-            Author::Client | Author::Uncounted => {
-                env.signal(&mut self.shard.observers, db, name, env.client)
-            }
+            Author::Client | Author::Uncounted => env.signal(&mut self.shard.observers, db, name, env.client),
             Author::Server => env.signal(&mut self.shard.observers, db, name, ClientId::NONE),
             Author::Bookkeeping => {}
         }
         let class = if did.contains(Did::CARRY) { Events::GENERIC } else { class_of(kind) };
         let event = self.event.or(env.command.event).unwrap_or(&env.command.name);
         let replaced = did.contains(Did::REPLACE);
-        let (expires, is_first) =
-            (exists && did.contains(Did::EXPIRE), env.command.is(Flags::EXPIRE_EVENT_FIRST));
+        let (expires, is_first) = (exists && did.contains(Did::EXPIRE), env.command.is(Flags::EXPIRE_EVENT_FIRST));
         let mut notify = |applies: bool, class, event: &str| {
             if applies && !event.is_empty() {
                 env.notify(class, event, db, name);
             }
         };
         notify(exists && (was.is_none() || did.contains(Did::CARRY)), Events::NEW, "new");
-        let (has_event, is_early) =
-            (self.value_changed && (exists || !replaced), did.contains(Did::CARRY));
+        let (has_event, is_early) = (self.value_changed && (exists || !replaced), did.contains(Did::CARRY));
         notify(has_event && is_early, class, event);
         notify(exists && replaced && was.is_some(), Events::OVERWRITTEN, "overwritten");
         notify(exists && was.is_some_and(|was| was != kind), Events::TYPE_CHANGED, "type_changed");
@@ -378,19 +356,12 @@ impl Drop for Entry<'_, '_> {
     fn drop(&mut self) {
         let mut changed = self.value_changed || !self.did.is_empty();
         match &mut self.place {
-            Some(place)
-                if self.kind != Kind::String && self.shard.store.value(place).is_empty() =>
-            {
+            Some(place) if self.kind != Kind::String && self.shard.store.value(place).is_empty() => {
                 self.shard.store.remove(place);
                 self.place = None;
-                changed =
-                    self.was.is_some() || self.value_changed && !self.did.contains(Did::REPLACE);
+                changed = self.was.is_some() || self.value_changed && !self.did.contains(Did::REPLACE);
             }
-            Some(place)
-                if self.was.is_some()
-                    && self.author != Author::Server
-                    && !self.did.contains(Did::STAMP) =>
-            {
+            Some(place) if self.was.is_some() && self.author != Author::Server && !self.did.contains(Did::STAMP) => {
                 touch(self.shard, self.env, place, changed);
             }
             _ => {}

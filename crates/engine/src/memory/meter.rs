@@ -15,8 +15,7 @@ pub struct Meter(usize);
 impl Meter {
     #[inline]
     pub fn set(&mut self, bytes: usize) {
-        METERED
-            .set(METERED.get() + bytes as isize - std::mem::replace(&mut self.0, bytes) as isize);
+        METERED.set(METERED.get() + bytes as isize - std::mem::replace(&mut self.0, bytes) as isize);
     }
 
     pub fn get(&self) -> usize {

@@ -74,8 +74,7 @@ impl Memory {
 
     pub fn set_limit(&self, config: &Config) {
         self.charges_buffers.store(config.maxmemory_clients != ClientMemory::Auto, Relaxed);
-        let is_gradual =
-            config.maxmemory_policy.order != Order::None && self.charged() > limit(config);
+        let is_gradual = config.maxmemory_policy.order != Order::None && self.charged() > limit(config);
         self.ceiling.store(if is_gradual { self.charged() } else { limit(config) }, Relaxed);
         self.lowered.store(is_gradual, Relaxed);
     }
@@ -120,9 +119,7 @@ impl Memory {
     pub fn buffer_cap(&self, config: &Config) -> usize {
         let cap = match config.maxmemory_clients {
             ClientMemory::Auto if config.maxmemory == 0 => 0,
-            ClientMemory::Auto => {
-                4 * MB + config.maxmemory / 33 + config.maxmemory.saturating_sub(self.charged())
-            }
+            ClientMemory::Auto => 4 * MB + config.maxmemory / 33 + config.maxmemory.saturating_sub(self.charged()),
             ClientMemory::Bytes(bytes) => bytes,
             ClientMemory::Percent(share) => (config.maxmemory as f64 * share / 100.0) as usize,
         };

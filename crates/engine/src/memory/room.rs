@@ -74,9 +74,7 @@ impl Env<'_> {
     /// under the limit may end a little over it.
     #[inline]
     pub fn check_room(&self, bytes: usize) -> Result {
-        if bytes < 4 * LARGE
-            || self.could_fit(bytes, self.config.maxmemory_policy.order != Order::None)
-        {
+        if bytes < 4 * LARGE || self.could_fit(bytes, self.config.maxmemory_policy.order != Order::None) {
             Ok(self.engine.memory.pool.reserve(bytes)?)
         } else {
             Err(Error::OOM)
@@ -92,27 +90,20 @@ impl Env<'_> {
         };
         // A size class may be a sixteenth larger than the value.
         let bytes = bytes + (bytes / 16).min(LARGE);
-        (memory.charged() + bytes).saturating_add_signed(self.ledger.grown)
-            <= limit(&self.config) + evictable
+        (memory.charged() + bytes).saturating_add_signed(self.ledger.grown) <= limit(&self.config) + evictable
     }
 }
 
 impl Keyspace<'_> {
     /// The room that a large request of `size` bytes needs, less what it frees by replacing a key.
     #[cold]
-    pub fn growth(
-        &mut self,
-        Call { command, request, .. }: Call,
-        size: usize,
-    ) -> Result<usize, Busy> {
+    pub fn growth(&mut self, Call { command, request, .. }: Call, size: usize) -> Result<usize, Busy> {
         let Some(name) = request.get(1).filter(|_| command.is(Flags::REPLACES)) else {
             return Ok(size);
         };
         let key = self.key(name);
         self.locks.only(self.env.engine.shard_of(key.hash))?;
-        let old = self
-            .find(key, Look::Peek)
-            .map(|found| self.locks.get(found.shard).store.footprint(&found.place));
+        let old = self.find(key, Look::Peek).map(|found| self.locks.get(found.shard).store.footprint(&found.place));
         Ok(size.saturating_sub(old.unwrap_or(0)))
     }
 
@@ -169,9 +160,7 @@ impl Keyspace<'_> {
     fn reclaim_dead(&mut self) -> Result<bool, Busy> {
         self.locks.publish();
         for (shard, beacon) in self.env.engine.beacons() {
-            if self.expire_due(shard)?
-                || beacon.is_untidy() && self.tidy(shard, ebb_store::Store::tidy)?
-            {
+            if self.expire_due(shard)? || beacon.is_untidy() && self.tidy(shard, ebb_store::Store::tidy)? {
                 return Ok(true);
             }
         }
@@ -179,11 +168,7 @@ impl Keyspace<'_> {
     }
 
     /// Runs a step of a shard's upkeep, which returns whether it had work.
-    pub fn tidy(
-        &mut self,
-        shard: ShardId,
-        step: fn(&mut ebb_store::Store) -> bool,
-    ) -> Result<bool, Busy> {
+    pub fn tidy(&mut self, shard: ShardId, step: fn(&mut ebb_store::Store) -> bool) -> Result<bool, Busy> {
         let shard = self.locks.only(shard)?;
         let worked = step(&mut shard.store);
         self.env.ledger.grow(shard.account());
@@ -229,13 +214,10 @@ impl Keyspace<'_> {
         }
         let slice = match config.maxmemory_eviction_tenacity {
             100 => Nanos::NEVER,
-            tenacity @ 11.. => {
-                Nanos::from_micros((500.0 * 1.15f64.powi(tenacity as i32 - 10)) as u64)
-            }
+            tenacity @ 11.. => Nanos::from_micros((500.0 * 1.15f64.powi(tenacity as i32 - 10)) as u64),
             tenacity => Nanos::from_micros(50 * u64::from(tenacity)),
         };
-        let (memory, until, version) =
-            (&engine.memory, engine.host.uptime() + slice, self.env.config_version);
+        let (memory, until, version) = (&engine.memory, engine.host.uptime() + slice, self.env.config_version);
         let ceiling = loop {
             self.env.settle_data();
             let excess = memory.charged().saturating_sub(limit(&config));

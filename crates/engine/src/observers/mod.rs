@@ -36,10 +36,7 @@ impl Observers {
     /// The keys of a database that are watched or waited for.
     pub fn keys_in(&self, db: DbId) -> Vec<Box<[u8]>> {
         let watched = self.watched.0.get(&db).into_iter().flat_map(BTreeMap::keys);
-        watched
-            .chain(self.waited.0.get(&db).into_iter().flat_map(BTreeMap::keys))
-            .cloned()
-            .collect()
+        watched.chain(self.waited.0.get(&db).into_iter().flat_map(BTreeMap::keys)).cloned().collect()
     }
 
     pub fn watched_keys(&self) -> usize {
@@ -74,21 +71,12 @@ impl<T> ByKey<T> {
 
     /// Returns whether the ticket is new to the key.
     fn insert(&mut self, db: DbId, name: &[u8], ticket: u64, observer: T) -> bool {
-        self.0
-            .entry(db)
-            .or_default()
-            .entry(name.into())
-            .or_default()
-            .insert(ticket, observer)
-            .is_none()
+        self.0.entry(db).or_default().entry(name.into()).or_default().insert(ticket, observer).is_none()
     }
 
     fn remove(&mut self, db: DbId, name: &[u8], ticket: u64) {
         let Some(keys) = self.0.get_mut(&db) else { return };
-        if keys
-            .get_mut(name)
-            .is_some_and(|queue| queue.remove(&ticket).is_some() && queue.is_empty())
-        {
+        if keys.get_mut(name).is_some_and(|queue| queue.remove(&ticket).is_some() && queue.is_empty()) {
             keys.remove(name);
         }
         if keys.is_empty() {

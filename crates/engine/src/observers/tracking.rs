@@ -53,13 +53,9 @@ pub struct Broadcasts(BTreeMap<(ClientId, Box<[u8]>), Names>);
 impl Engine {
     pub(crate) fn set_tracking(&self, client: &Arc<Client>, tracking: Option<Tracking>) {
         let mut prefixes = self.trackers.prefixes.write();
-        let old =
-            std::mem::replace(&mut client.profile.lock().tracking, tracking.clone().map(Box::new));
+        let old = std::mem::replace(&mut client.profile.lock().tracking, tracking.clone().map(Box::new));
         for prefix in old.iter().flat_map(|old| &old.prefixes) {
-            if prefixes
-                .get_mut(prefix)
-                .is_some_and(|clients| clients.remove(&client.id) && clients.is_empty())
-            {
+            if prefixes.get_mut(prefix).is_some_and(|clients| clients.remove(&client.id) && clients.is_empty()) {
                 prefixes.remove(prefix);
             }
         }
@@ -87,9 +83,7 @@ impl Context<'_, '_> {
         for (name, _) in command.keys_in(request) {
             let shard = self.db.locks.get_mut(engine.shard_of(engine.hasher.key(name).hash));
             match shard.observers.tracked.get_mut(name) {
-                Some(readers) => {
-                    _ = readers.binary_search(&id).map_err(|index| readers.insert(index, id))
-                }
+                Some(readers) => _ = readers.binary_search(&id).map_err(|index| readers.insert(index, id)),
                 None => {
                     shard.observers.tracked.insert(name.into(), vec![id]);
                     engine.trackers.keys.fetch_add(1, Relaxed);
@@ -104,18 +98,10 @@ impl Env<'_> {
     pub fn invalidate(&mut self, observers: &mut Observers, name: &[u8], by: ClientId) {
         if self.gate.contains(Gate::BROADCASTING) {
             let prefixes = self.engine.trackers.prefixes.read();
-            for (prefix, clients) in prefixes.iter().filter(|(prefix, _)| name.starts_with(prefix))
-            {
-                let skips_own = |id| {
-                    self.tracker(id)
-                        .is_some_and(|client| client.has_tracking(|tracking| tracking.no_loop))
-                };
-                for id in clients
-                    .iter()
-                    .copied()
-                    .filter(|&id| id != by || !skips_own(id))
-                    .collect::<Vec<_>>()
-                {
+            for (prefix, clients) in prefixes.iter().filter(|(prefix, _)| name.starts_with(prefix)) {
+                let skips_own =
+                    |id| self.tracker(id).is_some_and(|client| client.has_tracking(|tracking| tracking.no_loop));
+                for id in clients.iter().copied().filter(|&id| id != by || !skips_own(id)).collect::<Vec<_>>() {
                     self.broadcasts.0.entry((id, prefix.clone())).or_default().insert(name.into());
                 }
             }
@@ -151,8 +137,7 @@ impl Env<'_> {
     }
 
     fn send_invalidation(&mut self, client: &Arc<Client>, keys: &dyn Fn(&mut Reply)) {
-        let redirect =
-            client.profile.lock().tracking.as_ref().and_then(|tracking| tracking.redirect);
+        let redirect = client.profile.lock().tracking.as_ref().and_then(|tracking| tracking.redirect);
         let target = match redirect.map(|id| self.engine.clients.get(id).ok_or(id)) {
             None => client.clone(),
             Some(Ok(target)) => target,
@@ -208,8 +193,7 @@ impl Keyspace<'_> {
             if engine.trackers.keys.load(Relaxed) <= most {
                 return;
             }
-            let Ok(shard) = self.locks.only(ShardId(self.env.rng.usize(..engine.shards.len())))
-            else {
+            let Ok(shard) = self.locks.only(ShardId(self.env.rng.usize(..engine.shards.len()))) else {
                 break;
             };
             if let Some((name, readers)) = shard.observers.tracked.pop_first() {

@@ -74,11 +74,7 @@ impl Args<'_> {
 
     /// A timeout in milliseconds. Zero is none.
     pub fn timeout_millis(&mut self, db: &Keyspace) -> Result<Nanos> {
-        timeout(
-            parse_i64(self.bytes()?)
-                .ok_or_else(|| err!("timeout is not an integer or out of range"))?,
-            db,
-        )
+        timeout(parse_i64(self.bytes()?).ok_or_else(|| err!("timeout is not an integer or out of range"))?, db)
     }
 }
 
@@ -147,18 +143,13 @@ impl Keyspace<'_> {
     #[inline(always)]
     pub fn widen_for_waiters(&mut self, call: Call) -> Result<(), Busy> {
         let has_waiters = |shard| !self.locks.get(shard).observers.waited.0.is_empty();
-        if self.locks.held().any(has_waiters) && self.may_wake(call) {
-            self.locks.acquire_all()
-        } else {
-            Ok(())
-        }
+        if self.locks.held().any(has_waiters) && self.may_wake(call) { self.locks.acquire_all() } else { Ok(()) }
     }
 
     fn may_wake(&self, Call { command, request, .. }: Call) -> bool {
         command.is(Flags::RUNS_QUEUE)
             || command.keys_in(request).any(|(name, _)| {
-                let waited =
-                    &self.locks.get(self.env.engine.shard_of(self.key(name).hash)).observers.waited;
+                let waited = &self.locks.get(self.env.engine.shard_of(self.key(name).hash)).observers.waited;
                 waited.0.values().any(|keys| keys.contains_key(name))
             })
     }
@@ -184,18 +175,10 @@ impl Keyspace<'_> {
         loop {
             let kind = self.find_in(db, key, Look::Peek).map(|found| found.place.kind());
             // Once the waiters have emptied the key, the rest of a long queue is left alone.
-            let queue = self
-                .locks
-                .get(shard)
-                .observers
-                .waited
-                .get(db, key.name)
-                .filter(|_| kind.is_some() || !was_served);
-            let mut waiters =
-                queue.into_iter().flat_map(|queue| queue.range(from..)).map(|(_, waiter)| waiter);
-            let Some(waiter) =
-                waiters.find(|waiter| waiter.minds_loss || Some(waiter.kind) == kind).cloned()
-            else {
+            let queue =
+                self.locks.get(shard).observers.waited.get(db, key.name).filter(|_| kind.is_some() || !was_served);
+            let mut waiters = queue.into_iter().flat_map(|queue| queue.range(from..)).map(|(_, waiter)| waiter);
+            let Some(waiter) = waiters.find(|waiter| waiter.minds_loss || Some(waiter.kind) == kind).cloned() else {
                 return;
             };
             from = waiter.ticket + 1;
@@ -210,20 +193,13 @@ impl Keyspace<'_> {
 
     /// Returns whether the wait is over.
     fn retry(&mut self, waiter: &Waiter) -> bool {
-        (self.env.db, self.env.client, self.env.no_touch) =
-            (waiter.db, waiter.client.id, waiter.no_touch);
+        (self.env.db, self.env.client, self.env.no_touch) = (waiter.db, waiter.client.id, waiter.no_touch);
         // Monitors saw the command when it was sent.
         let gate = self.env.gate;
         self.env.gate -= Gate::MONITORED;
-        let (mut reply, mut session) =
-            (Reply::new(waiter.protocol), Session::new(waiter.client.clone(), true));
-        let mut cx = Context {
-            db: self,
-            reply: &mut reply,
-            session: &mut session,
-            caller: Caller::Waker,
-            pump: &mut || (),
-        };
+        let (mut reply, mut session) = (Reply::new(waiter.protocol), Session::new(waiter.client.clone(), true));
+        let mut cx =
+            Context { db: self, reply: &mut reply, session: &mut session, caller: Caller::Waker, pump: &mut || () };
         cx.call(Call { command: waiter.command, request: waiter.request.as_request(), hash: None });
         self.env.gate = gate;
         let is_over = !reply.is_empty();
@@ -235,14 +211,7 @@ impl Keyspace<'_> {
 
     /// Ends a wait with nothing to give: a null, or `error`. Returns whether it was still on. Its shards must be held.
     pub fn give_up(&mut self, waiter: &Waiter, error: Option<&str>) -> bool {
-        if waiter
-            .client
-            .profile
-            .lock()
-            .waiter
-            .as_ref()
-            .is_none_or(|current| current.ticket != waiter.ticket)
-        {
+        if waiter.client.profile.lock().waiter.as_ref().is_none_or(|current| current.ticket != waiter.ticket) {
             return false;
         }
         let stats = self.env.stats.command(waiter.command);

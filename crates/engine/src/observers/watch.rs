@@ -33,11 +33,7 @@ impl Watch {
 
 impl Observers {
     pub fn break_watches(&self, db: DbId, name: &[u8]) {
-        self.watched
-            .get(db, name)
-            .into_iter()
-            .flatten()
-            .for_each(|(_, broken)| broken.store(true, Relaxed));
+        self.watched.get(db, name).into_iter().flatten().for_each(|(_, broken)| broken.store(true, Relaxed));
     }
 }
 
@@ -46,12 +42,7 @@ impl Keyspace<'_> {
         // A key that is already dead goes now, so that its removal does not count as a change.
         self.find(key, Look::Peek);
         let (db, shard) = (self.env.db, self.env.engine.shard_of(key.hash));
-        if self.locks.get_mut(shard).observers.watched.insert(
-            db,
-            key.name,
-            watch.ticket,
-            watch.broken.clone(),
-        ) {
+        if self.locks.get_mut(shard).observers.watched.insert(db, key.name, watch.ticket, watch.broken.clone()) {
             watch.keys.push((db, key.name.into()));
             watch.shards |= shard;
         }

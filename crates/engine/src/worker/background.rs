@@ -57,8 +57,7 @@ impl Worker<'_> {
             Err(Busy) => RETRY,
         };
         self.let_go();
-        let spare = self.reply.capacity()
-            + self.spare_inputs.iter().map(|input| input.memory()).sum::<usize>();
+        let spare = self.reply.capacity() + self.spare_inputs.iter().map(|input| input.memory()).sum::<usize>();
         self.db
             .env
             .engine
@@ -76,8 +75,7 @@ impl Worker<'_> {
     }
 
     fn expires_by(&self, strategy: ExpireStrategy) -> bool {
-        let is_held =
-            self.db.env.gate.intersects(Gate::BUSY | Gate::PAUSED | Gate::LAZY_EXPIRY_ONLY);
+        let is_held = self.db.env.gate.intersects(Gate::BUSY | Gate::PAUSED | Gate::LAZY_EXPIRY_ONLY);
         !is_held && self.db.config().active_expire_strategy == strategy
     }
 
@@ -95,9 +93,7 @@ impl Worker<'_> {
             for shard in self.own_shards() {
                 // A key lives through the millisecond of its deadline.
                 let dies = env.engine.beacon(shard).due().0.saturating_add(1).saturating_mul(1000);
-                wait = wait.min(Nanos::from_micros(
-                    dies.saturating_sub(env.time.unix_micros).max(0) as u64,
-                ));
+                wait = wait.min(Nanos::from_micros(dies.saturating_sub(env.time.unix_micros).max(0) as u64));
             }
         }
         wait
@@ -123,8 +119,7 @@ impl Worker<'_> {
         }
         let mut is_left = false;
         if self.expires_by(ExpireStrategy::Deadline)
-            && let Some(is_due) =
-                self.step_until(until, |worker, shard| worker.db.expire_due(shard))?
+            && let Some(is_due) = self.step_until(until, |worker, shard| worker.db.expire_due(shard))?
         {
             is_left = is_due;
             self.note_expiry_time();
@@ -148,8 +143,7 @@ impl Worker<'_> {
         let (count, mut idle, mut outcome) = (self.own_shards().count(), 0, None);
         while idle < count {
             self.upkeep.turn = (self.upkeep.turn + 1) % count;
-            let shard =
-                self.own_shards().nth(self.upkeep.turn).expect("the turn is below the count");
+            let shard = self.own_shards().nth(self.upkeep.turn).expect("the turn is below the count");
             if !step(self, shard)? {
                 idle += 1;
                 continue;
@@ -177,8 +171,7 @@ impl Worker<'_> {
         let (memory, beacon) = (&engine.memory, engine.beacon(shard));
         if self.upkeep.idle_bytes > 0 || memory.is_over_resident_line(self.db.config()) {
             let released = memory.pool.release(self.upkeep.idle_bytes.clamp(256 << 10, 1 << 20));
-            self.upkeep.idle_bytes =
-                if released == 0 { 0 } else { self.upkeep.idle_bytes.saturating_sub(released) };
+            self.upkeep.idle_bytes = if released == 0 { 0 } else { self.upkeep.idle_bytes.saturating_sub(released) };
             if released > 0 {
                 return Ok(true);
             }
@@ -187,8 +180,8 @@ impl Worker<'_> {
             return Ok(true);
         }
         // While the limit comes down, a key that is moved now may be evicted a moment later.
-        let is_worth_it = memory.is_sparse(beacon.bytes.get(), beacon.slack.get())
-            && !memory.is_lowering(self.db.config());
+        let is_worth_it =
+            memory.is_sparse(beacon.bytes.get(), beacon.slack.get()) && !memory.is_lowering(self.db.config());
         if is_worth_it && self.db.tidy(shard, Store::compact)? {
             self.db.env.stats.add(Stat::CompactedSpans, 1);
             return Ok(true);

@@ -82,10 +82,8 @@ impl Connection {
 
     #[inline]
     pub(super) fn admit(&mut self, env: &Env) -> bool {
-        self.is_admitted = env.admit(
-            self.session.client.id,
-            if self.is_admitted { self.progress } else { env.time.uptime },
-        );
+        self.is_admitted =
+            env.admit(self.session.client.id, if self.is_admitted { self.progress } else { env.time.uptime });
         self.is_admitted
     }
 
@@ -93,11 +91,8 @@ impl Connection {
     pub(super) fn publish_status(&self) {
         let session = &self.session;
         let input = self.input.as_ref().filter(|input| input.len() > 0);
-        let queued_memory = session
-            .transaction
-            .as_ref()
-            .filter(|_| session.is_queueing)
-            .map_or(0, |queue| queue.memory());
+        let queued_memory =
+            session.transaction.as_ref().filter(|_| session.is_queueing).map_or(0, |queue| queue.memory());
         let arriving = input.filter(|input| input.is_starved()).map_or(0, |input| input.memory());
         *session.client.status.lock() = Status {
             command: self.last_command,
@@ -110,9 +105,7 @@ impl Connection {
             input_memory: input.map_or(0, |input| input.memory()),
             output_len: self.output.len(),
             queued_memory,
-            in_flight: arriving
-                + queued_memory
-                + if self.output.is_empty() { 0 } else { self.output.largest_piece() },
+            in_flight: arriving + queued_memory + if self.output.is_empty() { 0 } else { self.output.largest_piece() },
             is_paused: self.is_paused,
             ..session.status(Status::default())
         };

@@ -27,13 +27,7 @@ pub struct Inbox {
 impl Default for Inbox {
     fn default() -> Self {
         let (tokens, has_tokens, timers) = Default::default();
-        Self {
-            tokens,
-            has_tokens,
-            asleep_until: AWAKE.into(),
-            timers,
-            first_timer: Nanos::NEVER.0.into(),
-        }
+        Self { tokens, has_tokens, asleep_until: AWAKE.into(), timers, first_timer: Nanos::NEVER.0.into() }
     }
 }
 
@@ -59,8 +53,7 @@ impl Inbox {
             ready.append(&mut self.tokens.lock());
         }
         while self.first_timer() <= now {
-            let (due, token) =
-                *self.timers.lock().first().expect("only this worker moves its timers");
+            let (due, token) = *self.timers.lock().first().expect("only this worker moves its timers");
             self.set_timer(token, due, Nanos::NEVER);
             ready.push(token);
         }

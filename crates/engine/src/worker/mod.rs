@@ -58,11 +58,8 @@ impl<'e> Worker<'e> {
             let client = |id| Client::new(id, peer, env.time.uptime, self.index, token);
             clients.add(env.config.maxclients, client).ok_or("ERR max number of clients reached")
         };
-        env.stats
-            .add(if client.is_ok() { Stat::Connections } else { Stat::RejectedConnections }, 1);
-        client
-            .map(|client| Connection::new(Session::new(client, is_open)))
-            .map_err(|why| format!("-{why}\r\n").into())
+        env.stats.add(if client.is_ok() { Stat::Connections } else { Stat::RejectedConnections }, 1);
+        client.map(|client| Connection::new(Session::new(client, is_open))).map_err(|why| format!("-{why}\r\n").into())
     }
 
     /// Forgets a connection, after [`Next::Close`] or for the host's own reasons.
@@ -105,11 +102,7 @@ impl<'e> Worker<'e> {
     fn set_timer(&self, connection: &mut Connection, due: Nanos) {
         if connection.timer != due {
             let old = std::mem::replace(&mut connection.timer, due);
-            self.db.env.engine.inboxes[self.index].set_timer(
-                connection.session.client.token,
-                old,
-                due,
-            );
+            self.db.env.engine.inboxes[self.index].set_timer(connection.session.client.token, old, due);
         }
     }
 }

@@ -25,28 +25,18 @@ pub const PATIENCE: Nanos = Nanos::from_millis(1);
 impl Worker<'_> {
     /// Reads from a non-blocking source at most once. A short read is taken to mean that it is drained.
     #[inline]
-    pub fn receive(
-        &mut self,
-        connection: &mut Connection,
-        readiness: Readiness,
-        source: &mut dyn Read,
-    ) {
+    pub fn receive(&mut self, connection: &mut Connection, readiness: Readiness, source: &mut dyn Read) {
         connection.is_readable |= readiness != Readiness::Quiet;
         connection.is_hung_up |= readiness == Readiness::HungUp;
         connection.awaits_room = false;
         if !connection.is_readable || connection.is_at_end {
             return;
         }
-        let mut input =
-            connection.input.take().or_else(|| self.spare_inputs.pop()).unwrap_or_default();
+        let mut input = connection.input.take().or_else(|| self.spare_inputs.pop()).unwrap_or_default();
         if input.make_room().is_none_or(|size| self.grow(connection, &mut input, size)) {
             self.read(connection, &mut input, source);
         }
-        input.parse(
-            self.db.env.engine,
-            connection.session.db,
-            self.limits(connection.session.authenticated),
-        );
+        input.parse(self.db.env.engine, connection.session.db, self.limits(connection.session.authenticated));
         connection.input = Some(input);
     }
 
@@ -88,8 +78,7 @@ impl Worker<'_> {
             size < LARGE || !env.buffers_exceed(2, more) || connection.admit(env)
         } else if connection.reply_room() == 0 {
             // Left unread, input costs nothing and slows the sender, which is best for a client that still takes replies.
-            env.time.uptime - connection.progress
-                >= if env.buffers_exceed(1, more) { STALL } else { PATIENCE }
+            env.time.uptime - connection.progress >= if env.buffers_exceed(1, more) { STALL } else { PATIENCE }
         } else {
             return false;
         };

@@ -47,12 +47,7 @@ impl<'e> Worker<'e> {
     /// Runs commands and writes to a non-blocking sink. A script that runs past its time calls `pump` often, which
     /// should give the thread's other connections a turn with a worker of their own.
     #[inline]
-    pub fn serve(
-        &mut self,
-        connection: &mut Connection,
-        sink: &mut dyn Write,
-        pump: &mut dyn FnMut(),
-    ) -> Next {
+    pub fn serve(&mut self, connection: &mut Connection, sink: &mut dyn Write, pump: &mut dyn FnMut()) -> Next {
         self.db.refresh();
         let session = &connection.session;
         let env = &mut self.db.env;
@@ -63,8 +58,7 @@ impl<'e> Worker<'e> {
         let had_backlog = !connection.output.is_empty();
         let mut is_writable = !had_backlog || self.flush(connection, sink);
         let stop = self.run(connection, pump);
-        (connection.session.db, connection.session.protocol) =
-            (self.db.env.db, self.reply.protocol);
+        (connection.session.db, connection.session.protocol) = (self.db.env.db, self.reply.protocol);
         self.db.env.send_broadcasts();
         self.take_mail(connection);
         self.recycle_input(connection, stop);
@@ -101,8 +95,7 @@ impl<'e> Worker<'e> {
         let (unread, unsent) = (input.len(), connection.output.len());
         let stop = self.run_commands(connection, &mut input, room, pump);
         if input.len() < unread {
-            connection.is_thrifty =
-                self.reply.len() + connection.output.len() - unsent < unread - input.len();
+            connection.is_thrifty = self.reply.len() + connection.output.len() - unsent < unread - input.len();
         }
         connection.input = Some(input);
         stop
@@ -134,15 +127,10 @@ impl<'e> Worker<'e> {
             }
             if input.is_starved() {
                 if input.len() == 0
-                    || !input.parse(
-                        engine,
-                        self.db.env.db,
-                        self.limits(connection.session.authenticated),
-                    )
+                    || !input.parse(engine, self.db.env.db, self.limits(connection.session.authenticated))
                 {
                     if let Some(error) = input.error {
-                        self.context(connection, pump)
-                            .write_error(err!("Protocol error: {error}"), "");
+                        self.context(connection, pump).write_error(err!("Protocol error: {error}"), "");
                         connection.session.is_closing = true;
                     }
                     break;
@@ -161,16 +149,12 @@ impl<'e> Worker<'e> {
             match parsed.command {
                 Ok(command) => {
                     // A read can be taken back and run later, if its reply turns out large while memory is short.
-                    let is_tentative =
-                        is_squeezed && command.is(Flags::READONLY) && !cx.session.in_transaction();
+                    let is_tentative = is_squeezed && command.is(Flags::READONLY) && !cx.session.in_transaction();
                     if is_tentative {
                         cx.reply.set_limit(mark + LARGE);
                     }
-                    let outcome = cx.dispatch(Call {
-                        command,
-                        request,
-                        hash: parsed.hash.filter(|_| command.first_is_key),
-                    });
+                    let outcome =
+                        cx.dispatch(Call { command, request, hash: parsed.hash.filter(|_| command.first_is_key) });
                     connection.last_command = Some(command);
                     if is_tentative {
                         self.reply.set_limit(limit);
@@ -191,11 +175,7 @@ impl<'e> Worker<'e> {
             connection.commands += 1;
 
             let session = &connection.session;
-            if self.reply.overflowed()
-                | session.is_muted()
-                | (session.caching > 0)
-                | session.client.has_mail()
-            {
+            if self.reply.overflowed() | session.is_muted() | (session.caching > 0) | session.client.has_mail() {
                 self.after_command(connection, mark, pump);
             }
             if let Some(waiter) = &connection.session.waiter {
@@ -217,9 +197,8 @@ impl<'e> Worker<'e> {
             self.reply.set_limit(self.db.env.reply_limit());
         }
         // Confirmations of subscriptions are pushes, which CLIENT REPLY does not silence.
-        let pushes = connection
-            .last_command
-            .is_some_and(|command| command.flags.contains(Flags::PUBSUB | Flags::SUBSCRIBER));
+        let pushes =
+            connection.last_command.is_some_and(|command| command.flags.contains(Flags::PUBSUB | Flags::SUBSCRIBER));
         if connection.session.reply_mode != ReplyMode::On && !pushes {
             self.reply.truncate(mark);
         }
@@ -276,13 +255,9 @@ impl<'e> Worker<'e> {
     #[inline]
     fn recycle_input(&mut self, connection: &mut Connection, stop: Stop) {
         if let Some(mut input) = connection.input.take_if(|input| input.len() == 0) {
-            let keeps_large = || {
-                self.spare_inputs.iter().all(|spare| spare.is_usual())
-                    && !self.db.env.buffers_exceed(4, 0)
-            };
-            if input.is_usual() && self.spare_inputs.len() < 16
-                || input.memory() <= KEPT && keeps_large()
-            {
+            let keeps_large =
+                || self.spare_inputs.iter().all(|spare| spare.is_usual()) && !self.db.env.buffers_exceed(4, 0);
+            if input.is_usual() && self.spare_inputs.len() < 16 || input.memory() <= KEPT && keeps_large() {
                 input.reset();
                 self.spare_inputs.push(input);
             }
@@ -348,13 +323,7 @@ impl<'e> Worker<'e> {
     }
 
     #[inline]
-    fn end_turn(
-        &mut self,
-        connection: &mut Connection,
-        stop: Stop,
-        is_writable: bool,
-        was_backed_up: bool,
-    ) -> Next {
+    fn end_turn(&mut self, connection: &mut Connection, stop: Stop, is_writable: bool, was_backed_up: bool) -> Next {
         let now = self.db.env.time.uptime;
         let mut timer = if let Stop::Until(until) = stop { until } else { Nanos::NEVER };
         if connection.awaits_room {
@@ -370,18 +339,12 @@ impl<'e> Worker<'e> {
         self.set_timer(connection, timer);
 
         let is_waiting = matches!(stop, Stop::Until(_));
-        let is_done =
-            connection.session.is_closing || connection.is_at_end && stop == Stop::NoInput;
+        let is_done = connection.session.is_closing || connection.is_at_end && stop == Stop::NoInput;
         // A blocked client that has hung up must not be given an element.
-        let has_left =
-            connection.session.waiter.is_some() && (connection.is_at_end || connection.is_hung_up);
-        let can_run =
-            stop == Stop::EndOfTurn || stop == Stop::Backlog && connection.reply_room() > 0;
+        let has_left = connection.session.waiter.is_some() && (connection.is_at_end || connection.is_hung_up);
+        let can_run = stop == Stop::EndOfTurn || stop == Stop::Backlog && connection.reply_room() > 0;
         let can_read = connection.is_readable && !connection.awaits_room && !is_waiting && !is_done;
-        if has_left
-            || is_done && connection.output.is_empty()
-            || connection.session.client.is_closed()
-        {
+        if has_left || is_done && connection.output.is_empty() || connection.session.client.is_closed() {
             Next::Close
         } else if can_run || can_read || is_writable && !connection.output.is_empty() {
             Next::Again
@@ -396,24 +359,20 @@ impl<'e> Worker<'e> {
     #[cold]
     fn mind_buffers(&mut self, connection: &mut Connection) -> Nanos {
         let env = &mut self.db.env;
-        if self.reply.capacity() > KEPT
-            || self.reply.capacity() > 2 * BACKLOG && env.buffers_exceed(4, 0)
-        {
+        if self.reply.capacity() > KEPT || self.reply.capacity() > 2 * BACKLOG && env.buffers_exceed(4, 0) {
             self.reply = Reply::default();
         }
         if connection.is_admitted {
-            let is_large = connection.output.len() >= LARGE
-                || connection.input.as_ref().is_some_and(|input| !input.is_usual());
+            let is_large =
+                connection.output.len() >= LARGE || connection.input.as_ref().is_some_and(|input| !input.is_usual());
             if !(is_large && connection.admit(env)) {
                 env.end_admission(connection.session.client.id);
                 connection.is_admitted = false;
             }
         }
-        let (now, limit) =
-            (env.time.uptime, env.config.output_limit(connection.session.is_subscriber()));
+        let (now, limit) = (env.time.uptime, env.config.output_limit(connection.session.is_subscriber()));
         let is_over = (1..=connection.output.len()).contains(&limit.soft);
-        connection.over_soft_limit =
-            if is_over { connection.over_soft_limit.min(now) } else { Nanos::NEVER };
+        connection.over_soft_limit = if is_over { connection.over_soft_limit.min(now) } else { Nanos::NEVER };
         let end = connection.over_soft_limit + Nanos::from_secs(limit.soft_seconds);
         if end <= now {
             env.close_for_output(&connection.session.client);

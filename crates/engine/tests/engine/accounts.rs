@@ -40,16 +40,9 @@ type Step = (&'static str, i32, i32, usize, u64);
 #[test]
 fn after_any_commands_the_accounts_equal_a_recount() {
     let size = prop_oneof![1..100usize, 1..5000usize, 1..100_000usize];
-    let steps =
-        prop::collection::vec((prop::sample::select(FORMS), 0..12, 0..12, size, 0..30u64), 0..150);
-    let policy =
-        prop::sample::select(&["noeviction", "allkeys-lru", "volatile-ttl", "allkeys-lfu"]);
-    let config = Config {
-        cases: 40,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    };
+    let steps = prop::collection::vec((prop::sample::select(FORMS), 0..12, 0..12, size, 0..30u64), 0..150);
+    let policy = prop::sample::select(&["noeviction", "allkeys-lru", "volatile-ttl", "allkeys-lfu"]);
+    let config = Config { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let check = |(steps, policy): (Vec<Step>, &str)| {
         let mut db = TestServer::with(&format!("maxmemory 1mb, maxmemory-policy {policy}"));
         for (form, key, other, size, millis) in steps {
@@ -87,9 +80,7 @@ fn resident_memory_stays_near_the_limit_when_sizes_shift() {
     let mut db = TestServer::with("maxmemory 32mb, maxmemory-policy allkeys-random");
     for size in [50, 1000, 10_000, 50] {
         for batch in 0..8 {
-            db.run_all(
-                (0..(4 << 20) / size).map(|key| format!("SET {size}:{batch}:{key} {key:0size$}")),
-            );
+            db.run_all((0..(4 << 20) / size).map(|key| format!("SET {size}:{batch}:{key} {key:0size$}")));
             assert!(db.info("allocator_resident") < (32 << 20) * 105 / 100 + (7 << 20));
         }
     }

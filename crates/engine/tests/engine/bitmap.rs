@@ -54,8 +54,7 @@ fn fields_wrap_saturate_or_fail() {
     db.run("BITFIELD b SET i8 #1 127 INCRBY i8 8 1 GET u8 8").is("[0, -128, 128]");
     db.run("BITFIELD b OVERFLOW SAT INCRBY i8 8 -5 SET u4 0 -1 GET u4 0").is("[-128, 0, 15]");
     db.run("BITFIELD b OVERFLOW FAIL INCRBY u4 0 1 GET u4 0").is("[nil, 15]");
-    db.run("BITFIELD w SET i64 5 -9223372036854775808 INCRBY i64 5 -1")
-        .is("[0, 9223372036854775807]");
+    db.run("BITFIELD w SET i64 5 -9223372036854775808 INCRBY i64 5 -1").is("[0, 9223372036854775807]");
     db.run("BITFIELD w OVERFLOW SAT SET i8 0 -9223372036854775807 GET i8 0").is("[3, -128]");
 }
 

@@ -1,8 +1,7 @@
 use crate::harness::{TestServer, encode};
 
 fn full_cache(settings: &str) -> (TestServer, i64) {
-    let mut db =
-        TestServer::with(&format!("maxmemory 8mb, maxmemory-policy allkeys-lru, {settings}"));
+    let mut db = TestServer::with(&format!("maxmemory 8mb, maxmemory-policy allkeys-lru, {settings}"));
     db.run("DEBUG POPULATE 9000 key 1000").is("OK");
     db.run(&format!("SET large {}", "x".repeat(100_000))).is("OK");
     let keys = db.run("DBSIZE").int();

@@ -16,10 +16,7 @@ fn a_malformed_request_closes_its_connection_alone_after_earlier_replies() {
     let mut db = TestServer::new();
     let client = db.connect();
     db.send_bytes(client, b"SET k v\r\n*1\r\n$999999999999\r\nDEL k\r\n");
-    assert_eq!(
-        format!("{:?}", db.replies(client)),
-        "[+OK, -ERR Protocol error: invalid bulk length]"
-    );
+    assert_eq!(format!("{:?}", db.replies(client)), "[+OK, -ERR Protocol error: invalid bulk length]");
     assert!(db.is_closed(client));
     db.run("GET k").is("v");
 }
@@ -63,7 +60,8 @@ fn strangers_need_a_password_or_protected_mode_off() {
 #[test]
 fn hello_names_redis_and_switches_protocol() {
     let mut db = TestServer::new();
-    db.run("HELLO 3").is("{server: redis, version: 7.4.0, proto: 3, id: 1, mode: standalone, role: master, modules: []}");
+    db.run("HELLO 3")
+        .is("{server: redis, version: 7.4.0, proto: 3, id: 1, mode: standalone, role: master, modules: []}");
     assert_eq!(format!("{:?}", db.run("GET k").0), "_");
 }
 
@@ -84,14 +82,9 @@ fn maxclients_and_timeout_close_connections() {
 fn clients_can_be_listed_killed_and_silenced() {
     let mut db = TestServer::new();
     let other = db.connect();
-    for command in [
-        "CLIENT REPLY SKIP",
-        "CLIENT SETNAME job",
-        "SELECT 3",
-        "CLIENT REPLY OFF",
-        "PING",
-        "CLIENT REPLY ON",
-    ] {
+    for command in
+        ["CLIENT REPLY SKIP", "CLIENT SETNAME job", "SELECT 3", "CLIENT REPLY OFF", "PING", "CLIENT REPLY ON"]
+    {
         db.send(other, command);
     }
     assert_eq!(db.replies(other).len(), 2);
@@ -104,10 +97,7 @@ fn clients_can_be_listed_killed_and_silenced() {
 fn a_pause_holds_writes_until_it_ends() {
     let mut db = TestServer::new();
     let writer = db.connect();
-    for end in [
-        |db: &mut TestServer| db.run("CLIENT UNPAUSE").is("OK"),
-        |db: &mut TestServer| db.advance_millis(500),
-    ] {
+    for end in [|db: &mut TestServer| db.run("CLIENT UNPAUSE").is("OK"), |db: &mut TestServer| db.advance_millis(500)] {
         db.run("CLIENT PAUSE 500 WRITE").is("OK");
         db.run_on(writer, "EVAL '#!lua flags=no-writes\nreturn 1' 0").is(1);
         db.send(writer, "INCR n");

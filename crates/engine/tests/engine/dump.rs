@@ -4,8 +4,7 @@ use ebb_resp::Frame;
 use crate::harness::{START_MILLIS, TestServer};
 
 const BAD_DATA: &str = "-ERR Bad data format";
-const LIBRARY: &str =
-    r##""#!lua name=shelf\nredis.register_function('one', function() return 1 end)""##;
+const LIBRARY: &str = r##""#!lua name=shelf\nredis.register_function('one', function() return 1 end)""##;
 
 fn quoted(bytes: &[u8]) -> String {
     format!("\"{}\"", bytes.iter().map(|byte| format!("\\x{byte:02x}")).collect::<String>())

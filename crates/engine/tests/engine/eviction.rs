@@ -62,11 +62,7 @@ fn volatile_policies_take_every_key_with_a_deadline_and_no_other() {
         let mut db = cache(&format!("volatile-{order}"), 2);
         fill(&mut db, "temporary", 0..20, "EX 1000");
         let refused = fill(&mut db, "lasting", 0..12_000, "");
-        assert_eq!(
-            (present(&mut db, "temporary"), present(&mut db, "lasting")),
-            (0, 12_000 - refused),
-            "{order}"
-        );
+        assert_eq!((present(&mut db, "temporary"), present(&mut db, "lasting")), (0, 12_000 - refused), "{order}");
     }
 }
 
@@ -76,8 +72,7 @@ fn volatile_ttl_evicts_in_exact_order_of_deadline() {
     fastrand::Rng::with_seed(2).shuffle(&mut seconds);
     db.run_all(seconds.iter().map(|seconds| format!("SET {seconds} {seconds:0200} EX {seconds}")));
     let evicted = db.events_during(|db| _ = fill(db, "lasting", 0..4000, ""));
-    let evicted: Vec<usize> =
-        evicted.iter().filter_map(|event| event.strip_prefix("evicted ")?.parse().ok()).collect();
+    let evicted: Vec<usize> = evicted.iter().filter_map(|event| event.strip_prefix("evicted ")?.parse().ok()).collect();
     assert!(evicted.len() > 1000);
     assert_eq!(evicted, (1000..1000 + evicted.len()).collect::<Vec<_>>());
 }
@@ -102,16 +97,13 @@ fn dead_keys_go_before_live_ones_and_before_a_refusal() {
 fn lru_misses_about_as_often_as_exact_lru() {
     for workers in [1, 2] {
         let (mut db, mut rng) = (cache("allkeys-lru", workers), fastrand::Rng::with_seed(3));
-        let trace: Vec<_> =
-            (0..120_000).map(|step| step / 20 + (rng.f64().powi(3) * 40_000.0) as usize).collect();
+        let trace: Vec<_> = (0..120_000).map(|step| step / 20 + (rng.f64().powi(3) * 40_000.0) as usize).collect();
         let replies = db.run_all(trace.iter().map(|key| format!("SET {key:06} {key:0200} GET")));
         let misses = replies.iter().filter(|reply| **reply == Frame::NullBulk).count();
         let (capacity, mut last_use, mut by_age, mut exact) =
             (db.run("DBSIZE").int() as usize, HashMap::new(), BTreeMap::new(), 0);
         for (step, key) in trace.iter().enumerate() {
-            exact += usize::from(
-                last_use.insert(key, step).and_then(|last| by_age.remove(&last)).is_none(),
-            );
+            exact += usize::from(last_use.insert(key, step).and_then(|last| by_age.remove(&last)).is_none());
             by_age.insert(step, key);
             if by_age.len() > capacity {
                 last_use.remove(by_age.pop_first().unwrap().1);
@@ -162,16 +154,7 @@ fn looking_at_a_key_is_not_using_it() {
     db.run("SET k v").is("OK");
     db.advance_millis(10_000);
     db.run_all(
-        [
-            "EXISTS k",
-            "TYPE k",
-            "TTL k",
-            "OBJECT ENCODING k",
-            "SCAN 0",
-            "CLIENT NO-TOUCH ON",
-            "GET k",
-        ]
-        .map(String::from),
+        ["EXISTS k", "TYPE k", "TTL k", "OBJECT ENCODING k", "SCAN 0", "CLIENT NO-TOUCH ON", "GET k"].map(String::from),
     );
     db.run("OBJECT IDLETIME k").is(10);
     db.run("TOUCH k").is(1);
@@ -193,13 +176,10 @@ fn the_lfu_counter_follows_the_published_table() {
         (100, 1000, 11),
         (100, 100_000, 49),
     ] {
-        let mut db =
-            TestServer::with(&format!("maxmemory-policy allkeys-lfu, lfu-log-factor {factor}"));
+        let mut db = TestServer::with(&format!("maxmemory-policy allkeys-lfu, lfu-log-factor {factor}"));
         let counts = (0..10).map(|key| {
             db.run(&format!("SET {key} v"));
-            db.run_all(
-                (0..(hits - 1) / 99).map(|_| format!("TOUCH{}", format!(" {key}").repeat(99))),
-            );
+            db.run_all((0..(hits - 1) / 99).map(|_| format!("TOUCH{}", format!(" {key}").repeat(99))));
             db.run(&format!("OBJECT FREQ {key}")).int()
         });
         let mean = counts.sum::<i64>() as f64 / 10.0;
@@ -212,8 +192,7 @@ fn the_lfu_counter_follows_the_published_table() {
 
 #[test]
 fn the_lfu_counter_decays_by_idle_time_even_across_the_wrap() {
-    let mut db =
-        TestServer::with("maxmemory-policy allkeys-lfu, lfu-log-factor 0, lfu-decay-time 2");
+    let mut db = TestServer::with("maxmemory-policy allkeys-lfu, lfu-log-factor 0, lfu-decay-time 2");
     db.advance(Duration::from_secs(((1 << 22) - 3) * 60));
     db.run_all(std::iter::once("SET k v".into()).chain((0..20).map(|_| "GET k".into())));
     db.run("OBJECT FREQ k").is(25);
@@ -250,9 +229,7 @@ fn a_change_of_policy_keeps_what_is_known_of_each_key() {
 
 #[test]
 fn a_value_that_can_never_fit_costs_no_key() {
-    for (policy, size) in
-        [("allkeys-lru", 3 << 20), ("volatile-lru", 3 << 19), ("noeviction", 1 << 20)]
-    {
+    for (policy, size) in [("allkeys-lru", 3 << 20), ("volatile-lru", 3 << 19), ("noeviction", 1 << 20)] {
         let mut db = cache(policy, 2);
         fill(&mut db, "lasting", 0..4000, "");
         fill(&mut db, "temporary", 0..4000, "EX 100");
@@ -273,9 +250,6 @@ fn lowering_the_limit_evicts_down_to_it() {
     let mut db = cache("allkeys-lru", 2);
     fill(&mut db, "k", 0..8000, "");
     db.run("CONFIG SET maxmemory 500kb").is("OK");
-    assert!(
-        (480_000..=512_000)
-            .contains(&(db.info("used_memory") - db.info("mem_not_counted_for_evict")))
-    );
+    assert!((480_000..=512_000).contains(&(db.info("used_memory") - db.info("mem_not_counted_for_evict"))));
     db.run("STRLEN k7999").is(200);
 }

@@ -46,15 +46,9 @@ fn no_command_sees_a_dead_key() {
 fn conditions_treat_no_deadline_as_an_infinite_one() {
     let mut db = TestServer::new();
     db.run("SET k v").is("OK");
-    for (options, applied) in [
-        ("50 XX", 0),
-        ("50 GT", 0),
-        ("50 LT", 1),
-        ("60 NX", 0),
-        ("50 GT", 0),
-        ("60 GT", 1),
-        ("70 LT", 0),
-    ] {
+    for (options, applied) in
+        [("50 XX", 0), ("50 GT", 0), ("50 LT", 1), ("60 NX", 0), ("50 GT", 0), ("60 GT", 1), ("70 LT", 0)]
+    {
         db.run(&format!("EXPIRE k {options}")).is(applied);
     }
     db.run("PEXPIRETIME k").is(START_MILLIS + 60_000);
@@ -65,11 +59,7 @@ fn conditions_treat_no_deadline_as_an_infinite_one() {
 fn deadlines_span_64_bits_and_overflow_is_refused() {
     let mut db = TestServer::new();
     db.run("SET k v PXAT 9223372036854775807").is("OK");
-    for command in [
-        "EXPIRE k 9223372036854776",
-        "PEXPIRE k 9223372036854775807",
-        "EXPIREAT k -9223372036854776",
-    ] {
+    for command in ["EXPIRE k 9223372036854776", "PEXPIRE k 9223372036854775807", "EXPIREAT k -9223372036854776"] {
         db.run(command).fails("ERR invalid expire time");
     }
     db.run("PEXPIRETIME k").is(i64::MAX);
@@ -80,11 +70,7 @@ fn deadlines_span_64_bits_and_overflow_is_refused() {
 fn every_key_goes_exactly_at_its_deadline_over_200_days() {
     let (mut db, mut rng) = (TestServer::new(), fastrand::Rng::with_seed(1));
     let days: Vec<_> = (0..5000).map(|_| rng.u64(1..=200)).collect();
-    db.run_all(
-        days.iter()
-            .enumerate()
-            .map(|(key, _)| format!("SET {key} v EX {}", rng.u64(1..=200) * 86_400)),
-    );
+    db.run_all(days.iter().enumerate().map(|(key, _)| format!("SET {key} v EX {}", rng.u64(1..=200) * 86_400)));
     db.run_all(days.iter().enumerate().map(|(key, day)| format!("EXPIRE {key} {}", day * 86_400)));
     db.advance_millis(1);
     for today in 1..=200 {
@@ -99,10 +85,7 @@ fn every_key_goes_exactly_at_its_deadline_over_200_days() {
 #[test]
 fn deadlines_follow_the_wall_clock_and_move_with_their_keys() {
     let mut db = TestServer::new();
-    db.run_all(
-        ["SET a v EX 100", "RENAME a b", "COPY b c DB 2", "MOVE b 1", "SWAPDB 1 3"]
-            .map(String::from),
-    );
+    db.run_all(["SET a v EX 100", "RENAME a b", "COPY b c DB 2", "MOVE b 1", "SWAPDB 1 3"].map(String::from));
     db.jump(-1_000_000);
     db.advance_millis(1_000_000);
     assert_eq!(db.info("expired_keys"), 0);
@@ -119,10 +102,7 @@ fn the_sampled_cycle_repeats_only_while_many_are_dead() {
     db.advance_millis(50);
     db.run("DBSIZE").is(0);
 
-    db.run_all(
-        (0..2000)
-            .map(|key| format!("SET {key} v PX {}", if key % 20 == 0 { 10 } else { 1_000_000 })),
-    );
+    db.run_all((0..2000).map(|key| format!("SET {key} v PX {}", if key % 20 == 0 { 10 } else { 1_000_000 })));
     db.advance_millis(100);
     assert!(db.run("DBSIZE").int() > 1980);
     db.run("CONFIG SET active-expire-strategy deadline").is("OK");

@@ -123,14 +123,7 @@ impl TestServer {
     pub fn connect_from(&mut self, is_local: bool) -> Client {
         let (token, count) = (self.links.len(), self.workers.len());
         let (address, local_address) = (format!("client:{token}").into(), "server:6379".into());
-        let peer = Peer {
-            address,
-            local_address,
-            fd: 0,
-            is_local,
-            is_unix: false,
-            has_hung_up: Box::new(|| false),
-        };
+        let peer = Peer { address, local_address, fd: 0, is_local, is_unix: false, has_hung_up: Box::new(|| false) };
         self.links.push(match self.workers[token % count].connect(peer, token) {
             Ok(connection) => (Socket::default(), Some(connection)),
             Err(received) => (Socket { received, ..Socket::default() }, None),
@@ -152,10 +145,7 @@ impl TestServer {
 
     /// Runs commands as one pipeline on the first connection.
     pub fn run_all(&mut self, commands: impl IntoIterator<Item = String>) -> Vec<Frame> {
-        self.send_bytes(
-            Client(0),
-            &commands.into_iter().flat_map(|command| encode(&command)).collect::<Vec<_>>(),
-        );
+        self.send_bytes(Client(0), &commands.into_iter().flat_map(|command| encode(&command)).collect::<Vec<_>>());
         self.replies(Client(0))
     }
 
@@ -197,13 +187,8 @@ impl TestServer {
         self.run("CONFIG SET notify-keyspace-events EA").is("OK");
         self.run_on(listener, "PSUBSCRIBE __keyevent@*");
         action(self);
-        let event = |frame: &Frame| {
-            format!("{} {}", frame.items()[2], frame.items()[3])
-                .split_once(':')
-                .unwrap()
-                .1
-                .to_owned()
-        };
+        let event =
+            |frame: &Frame| format!("{} {}", frame.items()[2], frame.items()[3]).split_once(':').unwrap().1.to_owned();
         let events = self.replies(listener).iter().map(event).collect();
         self.hang_up(listener);
         events
@@ -252,9 +237,7 @@ impl TestServer {
     pub fn info(&mut self, field: &str) -> i64 {
         let text = self.run("INFO everything").text();
         let value = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-        value
-            .and_then(|value| value.parse().ok())
-            .unwrap_or_else(|| panic!("INFO has no number {field}"))
+        value.and_then(|value| value.parse().ok()).unwrap_or_else(|| panic!("INFO has no number {field}"))
     }
 
     /// Checks that the memory accounts equal a recount.
@@ -321,11 +304,7 @@ impl Answer {
     /// Checks that it is an error which starts with `start`.
     #[track_caller]
     pub fn fails(&self, start: &str) {
-        assert!(
-            matches!(&self.0, Frame::Error(text) if text.starts_with(start.as_bytes())),
-            "{:?}",
-            self.0
-        );
+        assert!(matches!(&self.0, Frame::Error(text) if text.starts_with(start.as_bytes())), "{:?}", self.0);
     }
 
     #[track_caller]

@@ -16,11 +16,7 @@ fn scan_returns_every_lasting_key_while_the_table_grows_and_shrinks() {
         } else if step % 6 == 0 {
             db.run("DEBUG POPULATE 10000 passing").is("OK");
         } else if step % 6 == 3 {
-            db.run(
-                &(0..10_000)
-                    .fold("DEL".to_owned(), |command, key| command + &format!(" passing:{key}")),
-            )
-            .is(10_000);
+            db.run(&(0..10_000).fold("DEL".to_owned(), |command, key| command + &format!(" passing:{key}"))).is(10_000);
         }
     }
     assert_eq!(seen.len(), 3000);

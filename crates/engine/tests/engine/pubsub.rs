@@ -31,11 +31,8 @@ fn events_go_to_both_kinds_of_channel_by_class() {
     let listener = db.connect();
     db.run_on(listener, "PSUBSCRIBE *");
     db.run_all(["SELECT 2", "SET k v", "SET k w", "GET other"].map(String::from));
-    let heard: Vec<_> = db
-        .replies(listener)
-        .iter()
-        .map(|frame| format!("{} {}", frame.items()[2], frame.items()[3]))
-        .collect();
+    let heard: Vec<_> =
+        db.replies(listener).iter().map(|frame| format!("{} {}", frame.items()[2], frame.items()[3])).collect();
     assert_eq!(
         heard,
         [

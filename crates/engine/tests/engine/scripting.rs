@@ -3,10 +3,7 @@ use crate::harness::TestServer;
 #[test]
 fn a_script_may_use_undeclared_keys_and_its_select_stays_its_own() {
     let mut db = TestServer::new();
-    db.run(
-        "EVAL \"redis.call('select', 1) for i = 1, 50 do redis.call('set', i, ARGV[1]) end\" 0 v",
-    )
-    .is_nil();
+    db.run("EVAL \"redis.call('select', 1) for i = 1, 50 do redis.call('set', i, ARGV[1]) end\" 0 v").is_nil();
     db.run("DBSIZE").is(0);
     let sha = db.run("SCRIPT LOAD \"redis.call('select', 1) return redis.call('dbsize')\"").text();
     db.run(&format!("EVALSHA_RO {sha} 0")).is(50);

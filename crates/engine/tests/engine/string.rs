@@ -69,8 +69,7 @@ fn lcs_gives_the_text_and_its_runs() {
     let mut db = TestServer::new();
     db.run("MSET a lowtide b slowside").is("OK");
     db.run("LCS a b").is("lowide");
-    db.run("LCS a b IDX WITHMATCHLEN")
-        .is("[matches, [[[4, 6], [5, 7], 3], [[0, 2], [1, 3], 3]], len, 6]");
+    db.run("LCS a b IDX WITHMATCHLEN").is("[matches, [[[4, 6], [5, 7], 3], [[0, 2], [1, 3], 3]], len, 6]");
 }
 
 #[test]

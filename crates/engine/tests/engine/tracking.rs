@@ -32,9 +32,7 @@ fn a_read_key_is_invalidated_once_by_a_write_expiry_or_eviction() {
 fn optin_tracks_only_what_was_asked_for() {
     let mut db = TestServer::new();
     let client = caching(&mut db, "OPTIN");
-    ["GET a", "CLIENT CACHING YES", "GET b", "GET c"]
-        .into_iter()
-        .for_each(|command| _ = db.run_on(client, command));
+    ["GET a", "CLIENT CACHING YES", "GET b", "GET c"].into_iter().for_each(|command| _ = db.run_on(client, command));
     db.run("MSET a 1 b 2 c 3").is("OK");
     assert_eq!(notices(&mut db, client), ["[b]"]);
 }
@@ -55,8 +53,7 @@ fn resp2_clients_are_told_through_another_connection() {
     let listener = db.connect();
     db.run_on(listener, "SUBSCRIBE __redis__:invalidate");
     db.run_all(
-        ["CLIENT TRACKING ON REDIRECT 2", "EVAL \"return redis.call('get', 'k')\" 0", "SET k v"]
-            .map(String::from),
+        ["CLIENT TRACKING ON REDIRECT 2", "EVAL \"return redis.call('get', 'k')\" 0", "SET k v"].map(String::from),
     );
     db.reply(listener).is("[message, __redis__:invalidate, [k]]");
 }

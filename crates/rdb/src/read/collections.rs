@@ -15,11 +15,7 @@ const BAD_DEADLINE: &str = "a field's deadline is out of range";
 
 impl Reader<'_> {
     /// Reads a string, and calls `read` until it has taken every element that is packed in that.
-    pub(super) fn packed(
-        &mut self,
-        packing: Packing,
-        read: impl FnMut(&mut Packed) -> Result,
-    ) -> Result {
+    pub(super) fn packed(&mut self, packing: Packing, read: impl FnMut(&mut Packed) -> Result) -> Result {
         Packed::read_all(&self.string()?, packing, read)
     }
 
@@ -96,15 +92,15 @@ pub fn hash(reader: &mut Reader, layout: Layout, body: BodyMut) -> Result {
         Layout::Packed(packing) => reader.packed(packing, |it| add(&it.text()?, &it.text()?, None)),
         Layout::PackedDeadlines => {
             let _earliest = reader.millis()?;
-            reader
-                .packed(Packing::Listpack, |it| add(&it.text()?, &it.text()?, unless(0, it.int()?)))
+            reader.packed(Packing::Listpack, |it| add(&it.text()?, &it.text()?, unless(0, it.int()?)))
         }
         Layout::DeadlineOffsets => {
             let earliest = reader.millis()?;
             reader.repeat(|it| {
-                let deadline = it.length()?.checked_sub(1).map(|offset| {
-                    earliest.checked_add_unsigned(offset).ok_or(Error::Damaged(BAD_DEADLINE))
-                });
+                let deadline = it
+                    .length()?
+                    .checked_sub(1)
+                    .map(|offset| earliest.checked_add_unsigned(offset).ok_or(Error::Damaged(BAD_DEADLINE)));
                 add(&it.string()?, &it.string()?, deadline.transpose()?)
             })
         }

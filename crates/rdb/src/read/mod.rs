@@ -57,9 +57,7 @@ impl<'a> Reader<'a> {
     fn length_from(&mut self, first: u8) -> Result<u64> {
         Ok(match first {
             ..prefix::LEN_14 => first.into(),
-            prefix::LEN_14..prefix::LEN_32 => {
-                u16::from_be_bytes([first - prefix::LEN_14, self.byte()?]).into()
-            }
+            prefix::LEN_14..prefix::LEN_32 => u16::from_be_bytes([first - prefix::LEN_14, self.byte()?]).into(),
             prefix::LEN_32 => u32::from_be_bytes(self.input.array()?).into(),
             prefix::LEN_64 => u64::from_be_bytes(self.input.array()?),
             _ => return Err(Error::Damaged("a length has an unknown form")),

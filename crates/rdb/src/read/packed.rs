@@ -35,11 +35,7 @@ pub struct Packed<'a> {
 
 impl<'a> Packed<'a> {
     /// Calls `read` until it has taken every element, and checks the header against them.
-    pub fn read_all(
-        bytes: &'a [u8],
-        packing: Packing,
-        mut read: impl FnMut(&mut Self) -> Result,
-    ) -> Result {
+    pub fn read_all(bytes: &'a [u8], packing: Packing, mut read: impl FnMut(&mut Self) -> Result) -> Result {
         let outcome = Self::open(bytes, packing).and_then(|mut packed| {
             while !packed.is_empty() {
                 read(&mut packed)?;
@@ -69,12 +65,7 @@ impl<'a> Packed<'a> {
             State::Listpack
         };
         let stated = u16::from_le_bytes(input.array()?);
-        Ok(Self {
-            elements: input,
-            state,
-            stated_count: (stated != MANY).then_some(stated.into()),
-            count: 0,
-        })
+        Ok(Self { elements: input, state, stated_count: (stated != MANY).then_some(stated.into()), count: 0 })
     }
 
     fn finish(self) -> Result {

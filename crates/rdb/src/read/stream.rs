@@ -73,12 +73,7 @@ pub fn read(reader: &mut Reader, era: StreamEra, body: BodyMut) -> Result {
     Ok(())
 }
 
-fn block<'a>(
-    reader: &mut Reader,
-    packed: &mut Packed<'a>,
-    base: StreamId,
-    stream: &mut StreamMut,
-) -> Result {
+fn block<'a>(reader: &mut Reader, packed: &mut Packed<'a>, base: StreamId, stream: &mut StreamMut) -> Result {
     let (mut live, mut deleted) = (packed.int()?, packed.int()?);
     let names = (0..packed.int()?).map(|_| packed.text()).collect::<Result<Vec<_>>>()?;
     ensure(packed.int()? == 0 && live >= 0 && deleted >= 0, BAD_BLOCK)?;
@@ -104,9 +99,10 @@ fn block<'a>(
         let is_next = id >= base && id > stream.view().history().last_id;
         ensure(is_next, "a stream's entries are out of order")?;
         let shared = if shares_names { &names[..] } else { &[] };
-        let fields = strings.iter().enumerate().flat_map(|(index, string)| {
-            shared.get(index).into_iter().chain([string]).map(|text| &**text)
-        });
+        let fields = strings
+            .iter()
+            .enumerate()
+            .flat_map(|(index, string)| shared.get(index).into_iter().chain([string]).map(|text| &**text));
         let blocks = stream.view().block_count();
         stream.add(id, fields, reader.limits.stream_blocks)?;
         if stream.view().block_count() > blocks {
@@ -153,13 +149,7 @@ fn group(reader: &mut Reader, era: StreamEra, stream: &mut StreamMut) -> Result 
     ensure(unowned.is_empty(), "a pending entry has no consumer")
 }
 
-fn assign(
-    stream: &mut StreamMut,
-    group: Group,
-    consumer: Consumer,
-    id: StreamId,
-    unowned: &mut Unowned,
-) -> Result {
+fn assign(stream: &mut StreamMut, group: Group, consumer: Consumer, id: StreamId, unowned: &mut Unowned) -> Result {
     let (delivered_at, deliveries) =
         unowned.remove(&id).ok_or(Error::Damaged("a consumer has an entry that is not its own"))?;
     stream.reserve_pending(1)?;

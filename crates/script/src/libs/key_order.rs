@@ -45,9 +45,9 @@ impl Entries {
 
 /// The shift-add-xor hash, from the last byte to the first.
 fn hash(key: &[u8]) -> u32 {
-    key.iter().rev().fold(key.len() as u32, |hash, &byte| {
-        hash ^ (hash << 5).wrapping_add(hash >> 2).wrapping_add(byte.into())
-    })
+    key.iter()
+        .rev()
+        .fold(key.len() as u32, |hash, &byte| hash ^ (hash << 5).wrapping_add(hash >> 2).wrapping_add(byte.into()))
 }
 
 /// The count and the greatest of a table's keys, if they are all positive integers.

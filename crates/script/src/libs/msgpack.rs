@@ -7,12 +7,8 @@ use super::key_order::{Entries, positions};
 use crate::convert::MAX_DEPTH;
 use crate::lua::{Kind, Lua, Native, Results};
 
-pub const NATIVES: &[(&str, Native)] = &[
-    ("pack", pack),
-    ("unpack", unpack),
-    ("unpack_limit", unpack_limit),
-    ("unpack_one", unpack_one),
-];
+pub const NATIVES: &[(&str, Native)] =
+    &[("pack", pack), ("unpack", unpack), ("unpack_limit", unpack_limit), ("unpack_one", unpack_one)];
 
 /// Tables nested deeper are packed as nil, which is also how a cycle ends.
 const MAX_PACKED_DEPTH: usize = 16;
@@ -152,15 +148,12 @@ impl Reader {
         let marker = Marker::from_u8(self.unsigned(lua, 1) as u8);
         // The number or length that the marker holds, or that follows it.
         let field = match marker {
-            Marker::FixPos(field)
-            | Marker::FixStr(field)
-            | Marker::FixArray(field)
-            | Marker::FixMap(field) => field.into(),
+            Marker::FixPos(field) | Marker::FixStr(field) | Marker::FixArray(field) | Marker::FixMap(field) => {
+                field.into()
+            }
             Marker::FixNeg(field) => field as u64,
             Marker::U8 | Marker::I8 | Marker::Str8 => self.unsigned(lua, 1),
-            Marker::U16 | Marker::I16 | Marker::Str16 | Marker::Array16 | Marker::Map16 => {
-                self.unsigned(lua, 2)
-            }
+            Marker::U16 | Marker::I16 | Marker::Str16 | Marker::Array16 | Marker::Map16 => self.unsigned(lua, 2),
             Marker::U32 | Marker::I32 | Marker::F32 => self.unsigned(lua, 4),
             Marker::Str32 | Marker::Array32 | Marker::Map32 => self.unsigned(lua, 4),
             Marker::U64 | Marker::I64 | Marker::F64 => self.unsigned(lua, 8),
@@ -169,9 +162,7 @@ impl Reader {
         match marker {
             Marker::Null => lua.push_nil(),
             Marker::True | Marker::False => lua.push_bool(marker == Marker::True),
-            Marker::FixPos(_) | Marker::U8 | Marker::U16 | Marker::U32 => {
-                lua.push_number(field as f64)
-            }
+            Marker::FixPos(_) | Marker::U8 | Marker::U16 | Marker::U32 => lua.push_number(field as f64),
             Marker::FixNeg(_) | Marker::I8 => lua.push_number((field as i8).into()),
             Marker::I16 => lua.push_number((field as i16).into()),
             Marker::I32 => lua.push_number((field as i32).into()),

@@ -67,17 +67,13 @@ impl Format {
                 b'l' | b'L' | b'T' => return Some(integer(8)),
                 b'i' | b'I' => match self.count(lua).unwrap_or(4) {
                     size @ ..=MAX_INTEGER_BYTES => return Some(integer(size)),
-                    size => lua.raise(format!(
-                        "integral size {size} is larger than limit of {MAX_INTEGER_BYTES}"
-                    )),
+                    size => lua.raise(format!("integral size {size} is larger than limit of {MAX_INTEGER_BYTES}")),
                 },
                 b'f' => return Some(Field::Float),
                 b'd' => return Some(Field::Double),
                 b'c' => return Some(Field::Chars(self.count(lua).unwrap_or(1))),
                 b's' => return Some(Field::ZeroTerminated),
-                _ => {
-                    lua.bad_argument(1, &format!("invalid format option '{}'", char::from(option)))
-                }
+                _ => lua.bad_argument(1, &format!("invalid format option '{}'", char::from(option))),
             }
         }
     }
@@ -115,11 +111,7 @@ impl Format {
 
     fn read(&self, bytes: &[u8]) -> u64 {
         let shift_in = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
-        if self.big_endian {
-            bytes.iter().fold(0, shift_in)
-        } else {
-            bytes.iter().rfold(0, shift_in)
-        }
+        if self.big_endian { bytes.iter().fold(0, shift_in) } else { bytes.iter().rfold(0, shift_in) }
     }
 }
 
@@ -174,8 +166,7 @@ extern "C-unwind" fn unpack(mut lua: Lua) -> Results {
             len = lua.number(lua.top()) as i64 as usize;
             lua.pop(1);
         }
-        let Some(rest) = lua.bytes_argument(2).get(offset..).filter(|rest| rest.len() >= len)
-        else {
+        let Some(rest) = lua.bytes_argument(2).get(offset..).filter(|rest| rest.len() >= len) else {
             lua.bad_argument(2, "data string too short")
         };
         let bytes = &rest[..len];
@@ -190,9 +181,7 @@ extern "C-unwind" fn unpack(mut lua: Lua) -> Results {
             Field::Double => lua.push_number(f64::from_bits(format.read(bytes))),
             Field::Chars(_) => lua.push_bytes(bytes),
             Field::ZeroTerminated => {
-                let Some(end) = memchr::memchr(0, rest) else {
-                    lua.raise("unfinished string in data")
-                };
+                let Some(end) = memchr::memchr(0, rest) else { lua.raise("unfinished string in data") };
                 lua.push_bytes(&rest[..end]);
                 len = end + 1;
             }

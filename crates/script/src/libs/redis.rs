@@ -92,9 +92,7 @@ extern "C-unwind" fn acl_check_cmd(mut lua: Lua) -> Results {
     }
     let permission = lua.server().may_run(request.as_request());
     match permission {
-        Permission::UnknownCommand => {
-            fail(&mut lua, "Invalid command passed to redis.acl_check_cmd()")
-        }
+        Permission::UnknownCommand => fail(&mut lua, "Invalid command passed to redis.acl_check_cmd()"),
         Permission::WrongArity => fail(&mut lua, "Wrong number of args for redis.acl_check_cmd()"),
         _ => lua.push_bool(permission == Permission::Allowed),
     }
@@ -167,10 +165,7 @@ extern "C-unwind" fn set_repl(mut lua: Lua) -> Results {
         fail(&mut lua, "redis.set_repl() requires one argument.");
     }
     let bits @ 0..=3 = lua.number(1) as i64 else {
-        fail(
-            &mut lua,
-            "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.",
-        )
+        fail(&mut lua, "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.")
     };
     lua.server().set_replication(Replication { aof: bits & 1 != 0, replicas: bits & 2 != 0 });
     lua.results(0)

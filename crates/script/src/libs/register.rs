@@ -26,9 +26,7 @@ pub extern "C-unwind" fn register_function(mut lua: Lua) -> Results {
 
 fn register(lua: &mut Lua) -> Result<(), &'static str> {
     let mut registered = lua.context().registered.borrow_mut();
-    let functions = registered
-        .as_mut()
-        .ok_or("redis.register_function can only be called on FUNCTION LOAD command")?;
+    let functions = registered.as_mut().ok_or("redis.register_function can only be called on FUNCTION LOAD command")?;
     let Declaration { name, description, flags } = match lua.top() {
         1 => named_arguments(lua)?,
         2 => positional_arguments(lua)?,
@@ -58,37 +56,29 @@ fn positional_arguments(lua: &Lua) -> Result<Declaration, &'static str> {
 
 fn named_arguments(lua: &mut Lua) -> Result<Declaration, &'static str> {
     if lua.kind(1) != Kind::Table {
-        return Err(
-            "calling redis.register_function with a single argument is only applicable to \
-                    Lua table (representing named arguments).",
-        );
+        return Err("calling redis.register_function with a single argument is only applicable to \
+                    Lua table (representing named arguments).");
     }
     let (mut name, mut description, mut callback) = (None, None, None);
     let mut flags = Flags::default();
     lua.push_nil();
     while lua.next(1) {
-        let key = lua
-            .bytes(2)
-            .ok_or("named argument key given to redis.register_function is not a string")?;
+        let key = lua.bytes(2).ok_or("named argument key given to redis.register_function is not a string")?;
         let text = |problem| lua.bytes(3).map(<[u8]>::to_vec).ok_or(problem);
         match &key.to_ascii_lowercase()[..] {
             b"function_name" => {
-                let problem =
-                    "function_name argument given to redis.register_function must be a string";
+                let problem = "function_name argument given to redis.register_function must be a string";
                 name = Some(text(problem)?);
             }
             b"description" => {
-                let problem =
-                    "description argument given to redis.register_function must be a string";
+                let problem = "description argument given to redis.register_function must be a string";
                 description = Some(text(problem)?);
             }
             b"callback" if lua.kind(3) == Kind::Function => {
                 callback = Some(String::from_utf8_lossy(key).into_owned());
             }
             b"callback" => {
-                return Err(
-                    "callback argument given to redis.register_function must be a function",
-                );
+                return Err("callback argument given to redis.register_function must be a function");
             }
             b"flags" => flags = read_flags(lua, 3)?,
             _ => return Err("unknown argument given to redis.register_function"),
@@ -102,9 +92,7 @@ fn named_arguments(lua: &mut Lua) -> Result<Declaration, &'static str> {
 
 fn read_flags(lua: &mut Lua, table: i32) -> Result<Flags, &'static str> {
     if lua.kind(table) != Kind::Table {
-        return Err(
-            "flags argument to redis.register_function must be a table representing function flags",
-        );
+        return Err("flags argument to redis.register_function must be a table representing function flags");
     }
     let mut flags = Flags::default();
     let mut position = 1;

@@ -66,8 +66,7 @@ impl State {
             let raw = NonNull::new(ffi::luaL_newstate())?.as_ptr();
             let mut arena = ptr::null_mut();
             let allocator = ffi::lua_getallocf(raw, &mut arena);
-            let used = ffi::lua_gc(raw, ffi::LUA_GCCOUNT, 0) * 1024
-                + ffi::lua_gc(raw, ffi::LUA_GCCOUNTB, 0);
+            let used = ffi::lua_gc(raw, ffi::LUA_GCCOUNT, 0) * 1024 + ffi::lua_gc(raw, ffi::LUA_GCCOUNTB, 0);
             let shared = NonNull::from(Box::leak(Box::new(Shared {
                 allocator: (allocator, arena),
                 used: Cell::new(used as usize),
@@ -130,9 +129,7 @@ impl State {
         let status = unsafe {
             use std::mem::transmute;
             shared.task.set(Some(transmute::<&mut Task, NonNull<Task<'static>>>(task)));
-            shared.server.replace(
-                server.map(|server| transmute::<&mut dyn Server, NonNull<dyn Server>>(server)),
-            );
+            shared.server.replace(server.map(|server| transmute::<&mut dyn Server, NonNull<dyn Server>>(server)));
             ffi::lua_pushvalue(self.raw, TRAMPOLINE);
             let status = ffi::lua_pcall(self.raw, 0, 0, HANDLER);
             shared.task.set(None);

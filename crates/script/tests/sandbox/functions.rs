@@ -3,9 +3,7 @@ use ebb_script::{Flags, OnConflict};
 use crate::mock::Test;
 
 fn library(name: &str, function: &str, body: &str) -> String {
-    format!(
-        "#!lua name={name}\nredis.register_function('{function}', function(keys, args) {body} end)"
-    )
+    format!("#!lua name={name}\nredis.register_function('{function}', function(keys, args) {body} end)")
 }
 
 fn call(test: &mut Test, name: &str) -> String {

@@ -3,15 +3,11 @@ use crate::mock::Test;
 #[test]
 fn nothing_leads_outside() {
     let mut test = Test::new();
-    let names =
-        "debug dofile ffi getfenv io jit loadfile module newproxy package print require setfenv";
+    let names = "debug dofile ffi getfenv io jit loadfile module newproxy package print require setfenv";
     for name in names.split(' ') {
         test.fails(&format!("return {name}"), &format!("nonexistent global variable '{name}'"));
     }
-    test.gives(
-        "local all = {} for name in pairs(os) do all[#all + 1] = name end return all",
-        r#"["clock"]"#,
-    );
+    test.gives("local all = {} for name in pairs(os) do all[#all + 1] = name end return all", r#"["clock"]"#);
 }
 
 #[test]
@@ -40,13 +36,7 @@ fn shared_tables_are_read_only() {
         "loadstring('return _G')()",
     ];
     for table in libraries.split(' ').chain(reached) {
-        for write in [
-            "t.x = 1",
-            "t.call = nil",
-            "rawset(t, 1, 1)",
-            "table.insert(t, 1)",
-            "setmetatable(t, {})",
-        ] {
+        for write in ["t.x = 1", "t.call = nil", "rawset(t, 1, 1)", "table.insert(t, 1)", "setmetatable(t, {})"] {
             test.fails(&format!("local t = {table} {write}"), "Attempt to modify a readonly table");
         }
     }

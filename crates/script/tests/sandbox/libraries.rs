@@ -50,10 +50,7 @@ fn a_seed_gives_the_numbers_that_it_gives_in_redis() {
 fn json_is_encoded_as_in_redis() {
     check(&[
         ("cjson.encode({1, {}, cjson.null, true, [6] = 0.1})", "[1,{},null,true,null,0.1]"),
-        (
-            "cjson.encode({1e15, 2^53, -0.00001, 1/3})",
-            "[1e+15,9.007199254741e+15,-1e-05,0.33333333333333]",
-        ),
+        ("cjson.encode({1e15, 2^53, -0.00001, 1/3})", "[1e+15,9.007199254741e+15,-1e-05,0.33333333333333]"),
         (r#"cjson.encode('/\0\127\n"é')"#, r#""\/\u0000\u007f\n\"é""#),
         ("cjson.encode({x = 1, y = 2, z = 3})", r#"{"y":2,"x":1,"z":3}"#),
         ("cjson.encode({1, 2, a = {b = 1}})", r#"{"1":1,"2":2,"a":{"b":1}}"#),
@@ -77,10 +74,7 @@ fn json_is_decoded_as_in_redis() {
     check(&[
         (r#"cjson.decode([[ {"a": [1, "\ud83d\ude00\u00e9\/"]} ]]).a[2]"#, "😀é/"),
         ("cjson.decode('null') == cjson.null", "true"),
-        (
-            "table.concat(cjson.decode('[-5e3, +1, 0x10, 01, 1., -inf]'), ' ')",
-            "-5000 1 16 1 1 -inf",
-        ),
+        ("table.concat(cjson.decode('[-5e3, +1, 0x10, 01, 1., -inf]'), ' ')", "-5000 1 16 1 1 -inf"),
     ]);
     let mut test = Test::new();
     for (text, message) in [
@@ -114,10 +108,7 @@ fn json_settings_belong_to_their_module() {
 #[test]
 fn messagepack_is_packed_as_in_redis() {
     check(&[
-        (
-            &hex("cmsgpack.pack({}, 1.5, 0.1, 200, -33, type)"),
-            "90ca3fc00000cb3fb999999999999accc8d0dfc0",
-        ),
+        (&hex("cmsgpack.pack({}, 1.5, 0.1, 200, -33, type)"), "90ca3fc00000cb3fb999999999999accc8d0dfc0"),
         (&hex("cmsgpack.pack({[1] = 1, [3] = 2}, {x = 1, y = 2})"), "820101030282a17902a17801"),
         ("#cmsgpack.pack((function() local t = {} t[1] = t return t end)())", "17"),
         (r"table.concat({cmsgpack.unpack_one('\1\2')}, ' ')", "1 1"),
@@ -135,10 +126,7 @@ fn messagepack_is_packed_as_in_redis() {
 #[test]
 fn structs_are_packed_as_in_redis() {
     check(&[
-        (
-            &hex("struct.pack('>bHi3fxc2s', -1, 3, 4, 1.5, 'xyz', 'q')"),
-            "ff00030000043fc000000078797100",
-        ),
+        (&hex("struct.pack('>bHi3fxc2s', -1, 3, 4, 1.5, 'xyz', 'q')"), "ff00030000043fc000000078797100"),
         (&hex("struct.pack('<!4bi8', 1, 2)"), "010000000200000000000000"),
         ("struct.size('!bic3x')", "12"),
         (r"table.concat({struct.unpack('bc0s>h', '\2abcd\0\255\254')}, ' ')", "ab cd -2 9"),
@@ -154,15 +142,13 @@ fn structs_are_packed_as_in_redis() {
 fn decoders_survive_any_input() {
     let mut test = Test::new();
     let mut rng = fastrand::Rng::with_seed(1);
-    let parts: Vec<_> =
-        r#"{ } [ ] " \ \u d83d : , - 0 x 1e c s ! i9 I0 > é ß true"#.split(' ').collect();
+    let parts: Vec<_> = r#"{ } [ ] " \ \u d83d : , - 0 x 1e c s ! i9 I0 > é ß true"#.split(' ').collect();
     let script = "pcall(cjson.decode, ARGV[1]) pcall(cmsgpack.unpack, ARGV[2]) pcall(struct.size, ARGV[1])
         pcall(struct.unpack, ARGV[1], ARGV[2]) pcall(struct.pack, ARGV[1], 1, -1, 1e99) loadstring(ARGV[1])
         local bytes = {} for i = 1, 12 do bytes[i] = math.random(0, 255) end
         pcall(cmsgpack.unpack, string.char(unpack(bytes))) return 1";
     for _ in 0..20_000 {
-        let mut text =
-            || (0..rng.usize(..8)).map(|_| parts[rng.usize(..parts.len())]).collect::<String>();
+        let mut text = || (0..rng.usize(..8)).map(|_| parts[rng.usize(..parts.len())]).collect::<String>();
         assert_eq!(test.eval_with(script, &[], &[&text(), &text()]), ":1");
     }
 }

@@ -87,10 +87,7 @@ fn depth_is_an_error_and_fits_a_small_stack() {
         let cycle = "local t = {} t[1] = t";
         test.gives(&format!("{cycle} return t"), "-ERR reached lua stack limit");
         test.gives("local t = {} t.map = {t} return t", "-ERR reached lua stack limit");
-        test.fails(
-            &format!("{cycle} cjson.encode_max_depth(1e9) cjson.encode(t)"),
-            "excessive nesting",
-        );
+        test.fails(&format!("{cycle} cjson.encode_max_depth(1e9) cjson.encode(t)"), "excessive nesting");
         test.fails("cjson.decode_max_depth(1e9) cjson.decode(('['):rep(1e6))", "too many nested");
         test.fails(r"cmsgpack.unpack(('\145'):rep(1e6))", "too many nested");
         test.fails(r"cmsgpack.unpack(('\1'):rep(1e6))", "too many return values");

@@ -4,10 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use ebb_resp::{Frame, OwnedRequest, Protocol, Reply, Request};
-use ebb_script::{
-    Error, LOAD_TIMEOUT, LogLevel, Outcome, Permission, Program, Replication, Scripting, Server,
-    Sha,
-};
+use ebb_script::{Error, LOAD_TIMEOUT, LogLevel, Outcome, Permission, Program, Replication, Scripting, Server, Sha};
 
 #[derive(Default)]
 pub struct Mock {

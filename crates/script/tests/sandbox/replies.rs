@@ -15,10 +15,7 @@ fn keys_and_arguments_are_fresh_for_each_run() {
 fn lua_values_become_replies() {
     let mut test = Test::new();
     test.gives("return", "$-1");
-    test.gives(
-        "return {-3.9, 'a', true, false, {}, type, nil, 7}",
-        r#"[:-3, "a", :1, $-1, [], $-1]"#,
-    );
+    test.gives("return {-3.9, 'a', true, false, {}, type, nil, 7}", r#"[:-3, "a", :1, $-1, [], $-1]"#);
     test.gives("return 1e30", ":-9223372036854775808");
     test.gives(r"return {{ok = 'a\nb'}, {err = 'E x\r\n'}, {ok = 1}}", "[+a b, -E x, []]");
     test.gives("return setmetatable({}, {__index = function() error('ran') end})", "[]");
@@ -58,18 +55,12 @@ fn every_type_of_reply_passes_through_a_script() {
 #[test]
 fn numbers_keep_their_precision_as_arguments() {
     let mut test = Test::new();
-    for (number, text) in [
-        ("2^53 - 1", "9007199254740991"),
-        ("1/3", "0.3333333333333333"),
-        ("1e19", "1e+19"),
-        ("-0", "0"),
-    ] {
+    for (number, text) in
+        [("2^53 - 1", "9007199254740991"), ("1/3", "0.3333333333333333"), ("1e19", "1e+19"), ("-0", "0")]
+    {
         test.gives(&format!("return redis.call('echo', {number})"), &format!("{text:?}"));
     }
-    test.gives(
-        "local t = {} for i = 1, 7999 do t[i] = i end return redis.call('count', unpack(t))",
-        ":7999",
-    );
+    test.gives("local t = {} for i = 1, 7999 do t[i] = i end return redis.call('count', unpack(t))", ":7999");
 }
 
 #[test]
@@ -83,24 +74,15 @@ fn errors_name_the_script_and_line() {
         ("error()", "ERR nil"),
         ("return redis.call('nope')", "ERR Unknown Redis command called from script"),
         ("redis.call()", "ERR Please specify at least one argument for this redis lib call"),
-        (
-            "redis.call('get', {})",
-            "ERR Lua redis lib command arguments must be strings or integers",
-        ),
+        ("redis.call('get', {})", "ERR Lua redis lib command arguments must be strings or integers"),
         ("x = 1", "ERR user_script:2: Attempt to modify a readonly table"),
         ("pairs(nil)", "ERR user_script:2: bad argument #1 to 'pairs' (table expected, got nil)"),
-        (
-            "table.sort(1)",
-            "ERR user_script:2: bad argument #1 to 'sort' (table expected, got number)",
-        ),
+        ("table.sort(1)", "ERR user_script:2: bad argument #1 to 'sort' (table expected, got number)"),
     ] {
         let expected = format!("-{message} script: SHA, on @user_script:2.");
         test.gives(&format!("#!lua\n{script}"), &expected);
     }
-    test.gives(
-        "return +",
-        "-ERR Error compiling script (new function): user_script:1: unexpected symbol near '+'",
-    );
+    test.gives("return +", "-ERR Error compiling script (new function): user_script:1: unexpected symbol near '+'");
 }
 
 #[test]
@@ -141,10 +123,7 @@ fn a_script_reaches_the_servers_log_acl_and_replication() {
     test.gives("redis.log(redis.LOG_NOTICE, 'a', 1) redis.set_repl(redis.REPL_AOF)", "$-1");
     assert_eq!(test.server.log, [(LogLevel::Notice, "a 1".into())]);
     assert_eq!(test.server.replication, Some(Replication { aof: true, replicas: false }));
-    test.gives(
-        "return {redis.acl_check_cmd('get', 1), redis.acl_check_cmd('set', 1, 2)}",
-        "[:1, $-1]",
-    );
+    test.gives("return {redis.acl_check_cmd('get', 1), redis.acl_check_cmd('set', 1, 2)}", "[:1, $-1]");
     test.fails("redis.acl_check_cmd('nope')", "Invalid command passed");
     test.fails("redis.acl_check_cmd('get')", "Wrong number of args");
     test.fails("redis.set_repl(4)", "Invalid replication flags");

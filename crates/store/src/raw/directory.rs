@@ -83,10 +83,7 @@ pub struct Directory {
 
 impl Directory {
     pub fn new(pool: &PagePool) -> Self {
-        Self {
-            hints: DirectoryHints { words: Arc::default(), space: pool.0.clone() },
-            segments: Vec::new(),
-        }
+        Self { hints: DirectoryHints { words: Arc::default(), space: pool.0.clone() }, segments: Vec::new() }
     }
 
     pub fn hints(&self) -> &DirectoryHints {
@@ -120,8 +117,7 @@ impl Directory {
     pub fn locate(&self, position: u32) -> Option<(&Segment, usize, usize)> {
         let entry = Entry(self.hints.words.at_position(position));
         // SAFETY: by the invariant the address is null or that of a segment which `self` owns.
-        let segment =
-            unsafe { std::ptr::with_exposed_provenance::<Segment>(entry.address()).as_ref() }?;
+        let segment = unsafe { std::ptr::with_exposed_provenance::<Segment>(entry.address()).as_ref() }?;
         Some((segment, entry.id(), home_bucket(position, entry.depth())))
     }
 
@@ -173,8 +169,7 @@ impl Directory {
         assert!(page >> 36 == 0, "addresses have at most 48 bits");
         let word = page << (ID_BITS + 5) | u64::from(range.depth) << ID_BITS | id as u64;
         let first = ((u64::from(range.start) << self.depth()) >> 32) as usize;
-        (first..first + (1 << (self.depth() - range.depth)))
-            .for_each(|index| self.hints.words.set(index, word));
+        (first..first + (1 << (self.depth() - range.depth))).for_each(|index| self.hints.words.set(index, word));
     }
 }
 
@@ -199,11 +194,7 @@ impl DirectoryHints {
     pub fn home(&self, position: u32) -> Option<StaleBucket<'_>> {
         let entry = Entry(self.words.at_position(position));
         let index = home_bucket(position, entry.depth());
-        (entry.0 != 0).then_some(StaleBucket {
-            segment: entry.address(),
-            index,
-            mapped: std::marker::PhantomData,
-        })
+        (entry.0 != 0).then_some(StaleBucket { segment: entry.address(), index, mapped: std::marker::PhantomData })
     }
 }
 

@@ -13,8 +13,7 @@ pub struct CountingAllocator;
 /// What a block costs, with the allocator's header and rounding.
 #[inline]
 fn count(freed: usize, allocated: usize) {
-    let cost =
-        |size: usize| if size == 0 { 0 } else { (size + 8).next_multiple_of(16).max(32) as isize };
+    let cost = |size: usize| if size == 0 { 0 } else { (size + 8).next_multiple_of(16).max(32) as isize };
     ALLOCATED.set(ALLOCATED.get() + cost(allocated) - cost(freed));
 }
 

@@ -27,9 +27,7 @@ struct Mapping(Extent);
 impl Mapping {
     fn new(len: usize) -> Option<Self> {
         // SAFETY: a new anonymous mapping at an address of the kernel's choice overlaps nothing.
-        let start =
-            unsafe { mm::mmap_anonymous(ptr::null_mut(), len, READ_WRITE, MapFlags::PRIVATE) }
-                .ok()?;
+        let start = unsafe { mm::mmap_anonymous(ptr::null_mut(), len, READ_WRITE, MapFlags::PRIVATE) }.ok()?;
         // Where huge pages are always on, the kernel would fill in released pages behind the accounts.
         #[cfg(target_os = "linux")]
         // SAFETY: the advice changes no contents.
@@ -63,9 +61,7 @@ unsafe fn discard(Extent { start, len }: Extent) {
     // Elsewhere that advice leaves pages resident, and mapping over them does not.
     #[cfg(not(target_os = "linux"))]
     // SAFETY: the caller's promise.
-    let _ = unsafe {
-        mm::mmap_anonymous(pointer(start), len, READ_WRITE, MapFlags::PRIVATE | MapFlags::FIXED)
-    };
+    let _ = unsafe { mm::mmap_anonymous(pointer(start), len, READ_WRITE, MapFlags::PRIVATE | MapFlags::FIXED) };
 }
 
 /// Asks Linux 6.1 or later to replace small pages with one huge page, and to leave the range alone afterwards.
@@ -227,10 +223,7 @@ impl AddressSpace {
         let Some(start) = state.filling.pop_first() else { return false };
         let chunk = Extent { start, len: HUGE_PAGE };
         let is_mapped = |address| state.regions.iter().any(|region| region.0.contains(address));
-        if state.clean.within(chunk).next().is_some()
-            || !is_mapped(start)
-            || !is_mapped(start + HUGE_PAGE - 1)
-        {
+        if state.clean.within(chunk).next().is_some() || !is_mapped(start) || !is_mapped(start + HUGE_PAGE - 1) {
             return true;
         }
         drop(locks);

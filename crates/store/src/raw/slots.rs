@@ -151,8 +151,6 @@ impl Slots {
         assert_ne!(from, to);
         let (from, to) = (self.locate(from), self.locate(to));
         // SAFETY: as in `get_mut`, and different handles name slots that do not overlap.
-        unsafe {
-            (std::slice::from_raw_parts(from.0, from.1), std::slice::from_raw_parts_mut(to.0, to.1))
-        }
+        unsafe { (std::slice::from_raw_parts(from.0, from.1), std::slice::from_raw_parts_mut(to.0, to.1)) }
     }
 }

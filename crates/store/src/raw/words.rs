@@ -45,9 +45,7 @@ impl Words {
     #[inline(always)]
     pub fn at_position(&self, position: u32) -> u64 {
         let (words, log2) = self.view();
-        words
-            .get(((u64::from(position) << log2) >> 32) as usize)
-            .map_or(0, |word| word.load(Ordering::Relaxed))
+        words.get(((u64::from(position) << log2) >> 32) as usize).map_or(0, |word| word.load(Ordering::Relaxed))
     }
 
     /// Stores a word. The array must have been resized at least once.
@@ -66,16 +64,9 @@ impl Words {
         }
         let buffer = &mut buffers[level];
         if buffer.is_empty() {
-            *buffer = [log2.into()]
-                .into_iter()
-                .chain((0..1 << log2).map(word))
-                .map(AtomicU64::new)
-                .collect();
+            *buffer = [log2.into()].into_iter().chain((0..1 << log2).map(word)).map(AtomicU64::new).collect();
         } else {
-            buffer[1..]
-                .iter()
-                .enumerate()
-                .for_each(|(index, slot)| slot.store(word(index), Ordering::Relaxed));
+            buffer[1..].iter().enumerate().for_each(|(index, slot)| slot.store(word(index), Ordering::Relaxed));
         }
         self.current.store(buffer.as_ptr().cast_mut(), Ordering::Release);
     }

@@ -156,9 +156,8 @@ pub struct Store {
 impl Store {
     pub fn new(pool: &PagePool, hasher: KeyHasher, databases: usize) -> Self {
         let heap = Heap::new(pool.clone());
-        let databases: Box<[_]> = (0..databases)
-            .map(|_| Database { table: Table::new(pool), tally: Tally::default() })
-            .collect();
+        let databases: Box<[_]> =
+            (0..databases).map(|_| Database { table: Table::new(pool), tally: Tally::default() }).collect();
         let directories = databases.iter().map(|database| database.table.hints().clone()).collect();
         let hints = Arc::new(Hints::new(heap.hints().clone(), directories));
         let (lists, unused_lists, occupied, flushed) = Default::default();
@@ -211,10 +210,7 @@ impl Store {
     /// The record as it is now, if it is still in the same slot of the table.
     #[inline]
     pub fn refresh(&self, place: &Place) -> Option<Place> {
-        let handle = self.databases[place.db.index()]
-            .table
-            .get(place.slot)
-            .filter(|&handle| handle == place.handle)?;
+        let handle = self.databases[place.db.index()].table.get(place.slot).filter(|&handle| handle == place.handle)?;
         Some(self.place(place.db, place.slot, handle))
     }
 
@@ -253,8 +249,7 @@ impl Store {
     /// The bytes of a key's record and nodes.
     #[inline(always)]
     pub fn footprint(&self, place: &Place) -> usize {
-        self.heap.get(place.handle).len()
-            + place.head.nodes.map_or(0, |list| self.lists[list as usize].bytes())
+        self.heap.get(place.handle).len() + place.head.nodes.map_or(0, |list| self.lists[list as usize].bytes())
     }
 
     #[inline(always)]
@@ -274,22 +269,11 @@ impl Store {
         deadline: Option<UnixMillis>,
         stamp: Stamp,
     ) -> Result<Place, OutOfMemory> {
-        self.insert_record(
-            db,
-            key,
-            Head::new(kind, stamp, deadline, key.name.len(), value.len()),
-            value,
-        )
+        self.insert_record(db, key, Head::new(kind, stamp, deadline, key.name.len(), value.len()), value)
     }
 
     #[inline]
-    fn insert_record(
-        &mut self,
-        db: DbId,
-        key: Key,
-        head: Head,
-        value: &[u8],
-    ) -> Result<Place, OutOfMemory> {
+    fn insert_record(&mut self, db: DbId, key: Key, head: Head, value: &[u8]) -> Result<Place, OutOfMemory> {
         let head = head.measured();
         let handle = self.heap.allocate(head.record_len())?;
         let bytes = self.heap.get_mut(handle);
@@ -299,9 +283,7 @@ impl Store {
         let size = bytes.len();
         let Database { table, tally } = &mut self.databases[db.index()];
         let records = Records { heap: &self.heap, hasher: &self.hasher };
-        let slot = table
-            .insert(key.hash, handle, head.due(), records)
-            .inspect_err(|_| self.heap.free(handle))?;
+        let slot = table.insert(key.hash, handle, head.due(), records).inspect_err(|_| self.heap.free(handle))?;
         if tally.keys == 0 {
             self.occupied.push(db);
         }
@@ -330,27 +312,17 @@ impl Store {
 
     /// Replaces `range` of the value with `len` bytes that the caller must fill.
     #[inline]
-    pub fn splice_value(
-        &mut self,
-        place: &mut Place,
-        range: Range<usize>,
-        len: usize,
-    ) -> Result<(), OutOfMemory> {
+    pub fn splice_value(&mut self, place: &mut Place, range: Range<usize>, len: usize) -> Result<(), OutOfMemory> {
         assert!(
             range.start <= range.end && range.end <= place.head.value_len as usize,
             "the range lies outside the value"
         );
-        let value_len = u32::try_from(place.head.value_len as usize - range.len() + len)
-            .map_err(|_| OutOfMemory)?;
+        let value_len = u32::try_from(place.head.value_len as usize - range.len() + len).map_err(|_| OutOfMemory)?;
         self.rewrite(place, Head { value_len, ..place.head }, range)
     }
 
     #[inline]
-    pub fn set_deadline(
-        &mut self,
-        place: &mut Place,
-        deadline: Option<UnixMillis>,
-    ) -> Result<(), OutOfMemory> {
+    pub fn set_deadline(&mut self, place: &mut Place, deadline: Option<UnixMillis>) -> Result<(), OutOfMemory> {
         self.set_head(place, Head { deadline: due(deadline), ..place.head })
     }
 
@@ -361,12 +333,7 @@ impl Store {
 
     /// The one way that a record changes shape. It takes a new header, and keeps its value but for `cut`.
     #[inline]
-    fn rewrite(
-        &mut self,
-        place: &mut Place,
-        head: Head,
-        cut: Range<usize>,
-    ) -> Result<(), OutOfMemory> {
+    fn rewrite(&mut self, place: &mut Place, head: Head, cut: Range<usize>) -> Result<(), OutOfMemory> {
         let (old, new, old_size) = (place.head, head.measured(), self.footprint(place));
         if (old.len, old.value_len) != (new.len, new.value_len) {
             let (value, tail) = (old.value_range(), old.value_len as usize - cut.end);
@@ -401,9 +368,7 @@ impl Store {
     fn unlink(&mut self, place: &Place) {
         let size = self.footprint(place);
         let Database { table, tally } = &mut self.databases[place.db.index()];
-        table.remove(place.slot, || {
-            self.hasher.key(&self.heap.get(place.handle)[place.head.key_range()]).hash
-        });
+        table.remove(place.slot, || self.hasher.key(&self.heap.get(place.handle)[place.head.key_range()]).hash);
         tally.count(&place.head, size, -1);
         if tally.keys == 0 {
             table.take();
@@ -445,18 +410,12 @@ impl Store {
 
     /// The one way that a key's nodes change size.
     #[inline]
-    pub(crate) fn change_nodes<T>(
-        &mut self,
-        place: &Place,
-        change: impl FnOnce(&mut Nodes, &mut Heap, u32) -> T,
-    ) -> T {
+    pub(crate) fn change_nodes<T>(&mut self, place: &Place, change: impl FnOnce(&mut Nodes, &mut Heap, u32) -> T) -> T {
         let list = place.head.nodes.expect("the value has nodes");
         let nodes = &mut self.lists[list as usize];
         let before = nodes.bytes();
         let result = change(nodes, &mut self.heap, list);
-        self.databases[place.db.index()]
-            .tally
-            .grow(&place.head, nodes.bytes() as isize - before as isize);
+        self.databases[place.db.index()].tally.grow(&place.head, nodes.bytes() as isize - before as isize);
         result
     }
 

@@ -32,11 +32,7 @@ impl Parcel {
 impl Store {
     /// A copy of a key's value.
     pub fn copy_out(&self, place: &Place) -> Result<Parcel, OutOfMemory> {
-        let nodes = place
-            .head
-            .nodes
-            .map(|list| self.lists[list as usize].duplicate(&self.heap))
-            .transpose()?;
+        let nodes = place.head.nodes.map(|list| self.lists[list as usize].duplicate(&self.heap)).transpose()?;
         Ok(Parcel { nodes, ..self.root_out(place)? })
     }
 
@@ -65,9 +61,7 @@ impl Store {
     pub fn move_in(&mut self, db: DbId, key: Key, parcel: Parcel) -> Result<Place, OutOfMemory> {
         let list = parcel.nodes.is_some().then(|| self.new_list());
         let head = Head { nodes: list, key_len: key.name.len() as u32, ..parcel.head };
-        let place = self
-            .insert_record(db, key, head, &parcel.root)
-            .inspect_err(|_| self.unused_lists.extend(list))?;
+        let place = self.insert_record(db, key, head, &parcel.root).inspect_err(|_| self.unused_lists.extend(list))?;
         if let Some(arrived) = parcel.nodes {
             self.change_nodes(&place, |nodes, heap, list| {
                 *nodes = arrived;

@@ -17,15 +17,12 @@ impl Store {
     ///
     /// The index forgets those keys: remove each, or [`Store::reindex`] it.
     pub fn collect_due(&mut self, now: UnixMillis, found: &mut Vec<Place>) -> bool {
-        let earliest =
-            self.occupied.iter().map(|&db| (self.databases[db.index()].table.bound(), db)).min();
+        let earliest = self.occupied.iter().map(|&db| (self.databases[db.index()].table.bound(), db)).min();
         let Some((_, db)) = earliest.filter(|&(bound, _)| bound < now.0 as u64) else {
             return false;
         };
         let table = &mut self.databases[db.index()].table;
-        table.collect_due(now.0 as u64, &self.heap, |slot, handle, head| {
-            found.push(Place { db, slot, handle, head })
-        });
+        table.collect_due(now.0 as u64, &self.heap, |slot, handle, head| found.push(Place { db, slot, handle, head }));
         true
     }
 
@@ -56,8 +53,7 @@ impl Store {
         mut visit: impl FnMut(Place),
     ) {
         let database = &mut self.databases[db.index()];
-        let mut missing =
-            count.min(if volatile { database.tally.volatile } else { database.tally.keys });
+        let mut missing = count.min(if volatile { database.tally.volatile } else { database.tally.keys });
         while missing > 0 {
             database.table.walk(cursor, volatile, &self.heap, |slot, handle| {
                 let head = Head::read(self.heap.get(handle));
@@ -85,8 +81,7 @@ impl Store {
 
     /// Any key of a database, each as likely as another.
     pub fn random(&self, db: DbId, rng: &mut fastrand::Rng) -> Option<Place> {
-        let database =
-            Some(&self.databases[db.index()]).filter(|database| database.tally.keys > 0)?;
+        let database = Some(&self.databases[db.index()]).filter(|database| database.tally.keys > 0)?;
         let (slot, handle) = database.table.random(rng);
         Some(self.place(db, slot, handle))
     }

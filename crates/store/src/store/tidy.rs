@@ -21,9 +21,7 @@ impl Store {
     pub fn tidy(&mut self) -> bool {
         if let Some(segment) = self.flushed.pop() {
             segment.handles().for_each(|handle| self.heap.hints().prefetch(handle, 1));
-            segment
-                .handles()
-                .for_each(|handle| self.free_record(handle, &Head::read(self.heap.get(handle))));
+            segment.handles().for_each(|handle| self.free_record(handle, &Head::read(self.heap.get(handle))));
             return true;
         }
         self.shrink()
@@ -58,8 +56,7 @@ impl Store {
                 if let Some((list, index)) = nodes::owner(self.heap.get(handle)) {
                     self.lists[list].patch(index, self.heap.relocate(handle));
                 } else {
-                    let (hash, _) =
-                        Records { heap: &self.heap, hasher: &self.hasher }.identify(handle);
+                    let (hash, _) = Records { heap: &self.heap, hasher: &self.hasher }.identify(handle);
                     self.occupied
                         .iter()
                         .take(4)
@@ -85,18 +82,13 @@ impl Store {
         while self.tidy() {}
         let mut shared_bytes = 0;
         for (index, database) in self.databases.iter().enumerate() {
-            let (db, mut tally, mut position) =
-                (super::DbId(index as u32), super::Tally::default(), Some(0));
+            let (db, mut tally, mut position) = (super::DbId(index as u32), super::Tally::default(), Some(0));
             while let Some(from) = position {
                 position = self.scan(db, from, |place| {
                     let size = self.footprint(&place);
                     tally.count(&place.head, size, 1);
-                    shared_bytes += size
-                        - place.head.nodes.map_or(0, |list| self.lists[list as usize].own_bytes());
-                    assert!(
-                        database.table.covers(place.slot, place.head.due()),
-                        "the index misses a deadline"
-                    );
+                    shared_bytes += size - place.head.nodes.map_or(0, |list| self.lists[list as usize].own_bytes());
+                    assert!(database.table.covers(place.slot, place.head.due()), "the index misses a deadline");
                 });
             }
             assert_eq!(tally, database.tally);

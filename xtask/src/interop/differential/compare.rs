@@ -73,8 +73,7 @@ struct Pair<'a> {
 impl Pair<'_> {
     fn play(&mut self, step: &[Command]) -> Result<Option<Difference>> {
         let show = || step.iter().map(Command::to_string).collect::<Vec<_>>().join("\n");
-        let mut redis =
-            self.redis.play(step, 0).with_context(|| format!("Redis failed on\n{}", show()))?;
+        let mut redis = self.redis.play(step, 0).with_context(|| format!("Redis failed on\n{}", show()))?;
         let messages = redis.get(step.len()).map_or(0, |rest| rest.items().len() - 1);
         let mut ebb = match self.ebb.play(step, messages) {
             Ok(replies) => replies,
@@ -149,8 +148,7 @@ impl Pair<'_> {
 
 /// The strings in an aggregate, sorted.
 fn bulks(reply: &Frame) -> Vec<Vec<u8>> {
-    let bytes =
-        |item: &Frame| if let Frame::Bulk(bytes) = item { Some(bytes.clone()) } else { None };
+    let bytes = |item: &Frame| if let Frame::Bulk(bytes) = item { Some(bytes.clone()) } else { None };
     let mut bulks: Vec<_> = reply.items().iter().filter_map(bytes).collect();
     bulks.sort();
     bulks

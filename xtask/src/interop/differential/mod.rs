@@ -164,25 +164,15 @@ impl<'a> Test<'a> {
     }
 
     /// Shrinks a failure. Returns the command to blame, and a report.
-    fn investigate(
-        &mut self,
-        setup: Setup,
-        steps: &[Step],
-        mut difference: Difference,
-    ) -> Result<(String, String)> {
+    fn investigate(&mut self, setup: Setup, steps: &[Step], mut difference: Difference) -> Result<(String, String)> {
         let mut steps = steps[..difference.steps].to_vec();
-        shrink::shrink(&mut steps, |steps| {
-            Ok(self.compare(setup, steps)?.map(|found| difference = found).is_some())
-        })?;
+        shrink::shrink(&mut steps, |steps| Ok(self.compare(setup, steps)?.map(|found| difference = found).is_some()))?;
         let hello = (setup.protocol == Protocol::Resp3).then(|| Command::new(["HELLO", "3"]));
         let commands = hello.iter().chain(steps[..difference.steps].iter().flatten());
         let lines: Vec<_> = commands.chain(&difference.reads).map(Command::to_string).collect();
         let (name, workers) = (difference.suspect.to_uppercase(), WORKERS[setup.ebb]);
-        let report = format!(
-            "--- {name}, with --io-threads {workers}\n{}\n--> {}\n",
-            lines.join("\n"),
-            difference.description
-        );
+        let report =
+            format!("--- {name}, with --io-threads {workers}\n{}\n--> {}\n", lines.join("\n"), difference.description);
         Ok((difference.suspect, report))
     }
 }

@@ -11,15 +11,8 @@ const UNSTABLE_FIELDS: [&str; 6] =
     ["radix-tree-keys", "radix-tree-nodes", "seen-time", "active-time", "idle", "inactive"];
 
 /// Fields of XINFO that came after Redis 7.4.
-const NEWER_FIELDS: [&str; 7] = [
-    "idmp-duration",
-    "idmp-maxsize",
-    "pids-tracked",
-    "iids-tracked",
-    "iids-added",
-    "iids-duplicates",
-    "nacked-count",
-];
+const NEWER_FIELDS: [&str; 7] =
+    ["idmp-duration", "idmp-maxsize", "pids-tracked", "iids-tracked", "iids-added", "iids-duplicates", "nacked-count"];
 
 /// The Unix seconds that the templates give as times. Other deadlines come from the clock.
 const GIVEN_SECONDS: Range<i64> = 4_102_444_800..4_102_444_810;
@@ -48,9 +41,7 @@ pub fn items_mut(frame: &mut Frame) -> &mut [Frame] {
 
 fn aggregate(frame: &mut Frame) -> Option<&mut Vec<Frame>> {
     match frame {
-        Frame::Array(items) | Frame::Map(items) | Frame::Set(items) | Frame::Push(items) => {
-            Some(items)
-        }
+        Frame::Array(items) | Frame::Map(items) | Frame::Set(items) | Frame::Push(items) => Some(items),
         _ => None,
     }
 }

@@ -11,12 +11,7 @@ use crate::client::Client;
 
 /// If Redis could have given Ebb's reply, leaves both replies with only their shape, and Redis with
 /// the members that Ebb has. Other commands' replies are left as they are.
-pub fn reconcile(
-    command: &Command,
-    ebb: &mut Frame,
-    redis: &mut Frame,
-    oracle: &mut Client,
-) -> Result<()> {
+pub fn reconcile(command: &Command, ebb: &mut Frame, redis: &mut Frame, oracle: &mut Client) -> Result<()> {
     let name = command.name();
     let lookup = match name.as_str() {
         "randomkey" => "EXISTS",

@@ -14,12 +14,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const MESSAGE_DELAY: Duration = Duration::from_millis(200);
 
 /// Puts back what earlier steps may have changed.
-const RESET: [&[&str]; 4] = [
-    &["FLUSHALL"],
-    &["SCRIPT", "FLUSH"],
-    &["FUNCTION", "FLUSH"],
-    &["CONFIG", "SET", "notify-keyspace-events", ""],
-];
+const RESET: [&[&str]; 4] =
+    [&["FLUSHALL"], &["SCRIPT", "FLUSH"], &["FUNCTION", "FLUSH"], &["CONFIG", "SET", "notify-keyspace-events", ""]];
 
 pub struct Session<'a> {
     server: &'a Server,
@@ -43,11 +39,7 @@ impl<'a> Session<'a> {
     pub fn play(&mut self, step: &[Command], messages: usize) -> Result<Vec<Frame>> {
         let mut replies = Vec::new();
         for command in step {
-            let reply = if command.on_second_connection {
-                self.second()?.call(command)
-            } else {
-                self.call(command)
-            };
+            let reply = if command.on_second_connection { self.second()?.call(command) } else { self.call(command) };
             replies.push(reply.with_context(|| format!("no reply to {}", command.name()))?);
         }
         if step.iter().any(|command| command.on_second_connection) {
@@ -113,13 +105,7 @@ impl SecondConnection {
         let mut client = connect(server, protocol)?;
         let id = client.int("CLIENT ID")?;
         client.set_timeout(Duration::from_millis(1))?;
-        Ok(Self {
-            client,
-            id,
-            protocol,
-            observer: connect(server, Protocol::Resp2)?,
-            blocked: false,
-        })
+        Ok(Self { client, id, protocol, observer: connect(server, Protocol::Resp2)?, blocked: false })
     }
 
     fn call(&mut self, command: &Command) -> Result<Frame> {

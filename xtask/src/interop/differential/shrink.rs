@@ -35,10 +35,7 @@ pub fn shrink(steps: &mut Vec<Step>, mut fails: impl FnMut(&[Step]) -> Result<bo
 }
 
 /// Removes runs of items, halving their length, for as long as what is left still fails.
-fn remove_runs<T: Clone>(
-    items: &mut Vec<T>,
-    mut fails: impl FnMut(&[T]) -> Result<bool>,
-) -> Result<()> {
+fn remove_runs<T: Clone>(items: &mut Vec<T>, mut fails: impl FnMut(&[T]) -> Result<bool>) -> Result<()> {
     let mut len = items.len().next_power_of_two();
     while len > 1 {
         len /= 2;

@@ -48,16 +48,14 @@ pub fn check_coverage(names: &BTreeSet<String>, samples: &[Command]) -> Result<(
         let mut exempt = NOT_COMPARED.iter().flat_map(|entry| entry.0.split(' '));
         exempt.any(|exempt| name == exempt || name.split('|').next() == Some(exempt))
     };
-    let missing: Vec<_> =
-        names.iter().filter(|&name| !covered.contains(name) && !is_exempt(name)).collect();
+    let missing: Vec<_> = names.iter().filter(|&name| !covered.contains(name) && !is_exempt(name)).collect();
     ensure!(missing.is_empty(), "no form in interop/templates, and no reason why: {missing:?}");
     Ok(())
 }
 
 /// Arity, flags, first key, last key, step and ACL categories.
 pub fn check_info(shared: &BTreeSet<String>, ebb: &mut Client, redis: &mut Client) -> Result<()> {
-    let questions =
-        shared.iter().map(|name| (name.clone(), Command::new(["COMMAND", "INFO", name])));
+    let questions = shared.iter().map(|name| (name.clone(), Command::new(["COMMAND", "INFO", name])));
     check_answers(questions, ebb, redis, |mut reply| {
         let Some(info) = items_mut(&mut reply).first_mut() else { return reply };
         items_mut(info).iter_mut().for_each(|field| items_mut(field).sort());
@@ -65,12 +63,7 @@ pub fn check_info(shared: &BTreeSet<String>, ebb: &mut Client, redis: &mut Clien
     })
 }
 
-pub fn check_keys(
-    shared: &BTreeSet<String>,
-    samples: &[Command],
-    ebb: &mut Client,
-    redis: &mut Client,
-) -> Result<()> {
+pub fn check_keys(shared: &BTreeSet<String>, samples: &[Command], ebb: &mut Client, redis: &mut Client) -> Result<()> {
     let prefix = Command::new(["COMMAND", "GETKEYS"]).words;
     let samples = samples.iter().filter(|it| it.words.len() < 30 && shared.contains(&it.name()));
     let questions = samples.map(|it| (it.name(), Command::new(prefix.iter().chain(&it.words))));

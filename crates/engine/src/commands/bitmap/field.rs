@@ -34,9 +34,7 @@ impl Field {
             _ => None,
         }
         .ok_or_else(|| {
-            err!(
-                "Invalid bitfield type. Use something like i16 u8. Note that u64 is not supported but i64 is."
-            )
+            err!("Invalid bitfield type. Use something like i16 u8. Note that u64 is not supported but i64 is.")
         })?;
         let offset = match args.bytes()? {
             [b'#', index @ ..] => bit_offset(index, width, db),

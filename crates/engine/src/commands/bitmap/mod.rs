@@ -69,8 +69,7 @@ fn bitcount(cx: &mut Context, args: &mut Args) -> Result {
     let bytes = cx.db.string(key)?.unwrap_or_default();
     let (before, words, after) = split(bytes, bit_range(start, end, unit, bytes));
     let ones = words.iter().map(|&word| u64::from_ne_bytes(word).count_ones() as usize);
-    cx.reply
-        .count(ones.sum::<usize>() + before.chain(after).filter(|&at| bit_at(bytes, at)).count());
+    cx.reply.count(ones.sum::<usize>() + before.chain(after).filter(|&at| bit_at(bytes, at)).count());
     Ok(())
 }
 

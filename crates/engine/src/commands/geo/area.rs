@@ -9,8 +9,7 @@ use std::ops::{Range, RangeInclusive};
 use super::point::{BITS, EARTH_RADIUS_METERS, LATITUDE, LONGITUDE, Point, interleave};
 
 /// Steps east and north, in the order in which Redis reads cells. It shows in the replies of unsorted searches.
-const NEIGHBOURS: [(i64, i64); 9] =
-    [(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)];
+const NEIGHBOURS: [(i64, i64); 9] = [(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)];
 const HALF_EQUATOR_METERS: f64 = 20_037_726.37;
 
 /// In meters.
@@ -30,13 +29,10 @@ impl Area {
     /// The meters from the centre to a point, if it is inside.
     pub fn distance(self, point: Point) -> Option<f64> {
         match self.shape {
-            Shape::Circle { radius } => {
-                Some(self.centre.meters_to(point)).filter(|&meters| meters <= radius)
-            }
+            Shape::Circle { radius } => Some(self.centre.meters_to(point)).filter(|&meters| meters <= radius),
             Shape::Box { width, height } => {
                 let corner = Point { latitude: point.latitude, ..self.centre };
-                let inside = self.centre.meters_to(corner) <= height / 2.0
-                    && point.meters_to(corner) <= width / 2.0;
+                let inside = self.centre.meters_to(corner) <= height / 2.0 && point.meters_to(corner) <= width / 2.0;
                 inside.then(|| self.centre.meters_to(point))
             }
         }
@@ -50,8 +46,7 @@ impl Area {
         }
         let ([east, north], [column, row]) = (self.reach(bits), self.slices(bits));
         let (mut cells, size) = (Vec::new(), (1u64 << (2 * (BITS - bits))) as f64);
-        for (x, y) in NEIGHBOURS.into_iter().filter(|(x, y)| east.contains(x) && north.contains(y))
-        {
+        for (x, y) in NEIGHBOURS.into_iter().filter(|(x, y)| east.contains(x) && north.contains(y)) {
             let wrapped = |slice: i64| slice.rem_euclid(1 << bits);
             let start = interleave(wrapped(column + x), wrapped(row + y)) as f64 * size;
             if !cells.contains(&(start..start + size)) {

@@ -18,8 +18,7 @@ use crate::command::{Begin, Handler};
 
 fn read_point(args: &mut Args) -> Result<Point> {
     let (longitude, latitude) = (args.float()?, args.float()?);
-    Point::new(longitude, latitude)
-        .ok_or_else(|| err!("invalid longitude,latitude pair {longitude:.6},{latitude:.6}"))
+    Point::new(longitude, latitude).ok_or_else(|| err!("invalid longitude,latitude pair {longitude:.6},{latitude:.6}"))
 }
 
 /// The meters in a unit.
@@ -57,12 +56,7 @@ fn add(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 /// GEOPOS and GEOHASH.
-fn describe(
-    cx: &mut Context,
-    args: &mut Args,
-    found: fn(&mut Reply, Point),
-    missing: fn(&mut Reply),
-) -> Result {
+fn describe(cx: &mut Context, args: &mut Args, found: fn(&mut Reply, Point), missing: fn(&mut Reply)) -> Result {
     let set = SortedSets::read(cx.db, args.key()?)?;
     cx.reply.array(args.remaining());
     for member in args.rest() {

@@ -49,8 +49,7 @@ pub struct Point {
 
 impl Point {
     pub fn new(longitude: f64, latitude: f64) -> Option<Self> {
-        (longitude.abs() <= LONGITUDE.0 && latitude.abs() <= LATITUDE.0)
-            .then_some(Self { longitude, latitude })
+        (longitude.abs() <= LONGITUDE.0 && latitude.abs() <= LATITUDE.0).then_some(Self { longitude, latitude })
     }
 
     /// The middle of the cell that a score names. Any score names some point.
@@ -59,10 +58,7 @@ impl Point {
             ..0.0 => score as i64 as u64,
             _ => u64::try_from(score as u128).unwrap_or(0),
         };
-        Self {
-            longitude: LONGITUDE.middle(even_bits(hash >> 1)),
-            latitude: LATITUDE.middle(even_bits(hash)),
-        }
+        Self { longitude: LONGITUDE.middle(even_bits(hash >> 1)), latitude: LATITUDE.middle(even_bits(hash)) }
     }
 
     pub fn score(self) -> f64 {
@@ -91,7 +87,6 @@ impl Point {
             return EARTH_RADIUS_METERS * (to - from).abs();
         }
         let up = ((to - from) / 2.0).sin();
-        2.0 * EARTH_RADIUS_METERS
-            * (up * up + from.cos() * to.cos() * across * across).sqrt().asin()
+        2.0 * EARTH_RADIUS_METERS * (up * up + from.cos() * to.cos() * across * across).sqrt().asin()
     }
 }

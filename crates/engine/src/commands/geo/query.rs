@@ -64,8 +64,7 @@ impl<'a> Query<'a> {
 
         let name = || String::from_utf8_lossy(args.request().get(0).unwrap_or_default());
         if query.destination.is_some() && query.details() > 0 {
-            let what =
-                if form == Form::Search { "GEOSEARCHSTORE" } else { "STORE option in GEORADIUS" };
+            let what = if form == Form::Search { "GEOSEARCHSTORE" } else { "STORE option in GEORADIUS" };
             Err(err!("{what} is not compatible with WITHDIST, WITHHASH and WITHCOORD options"))
         } else if form == Form::Search && !has_origin {
             Err(err!("exactly one of FROMMEMBER or FROMLONLAT can be specified for {}", name()))
@@ -101,8 +100,7 @@ impl<'a> Query<'a> {
                     count => self.count = Some(count as usize),
                 },
                 (b"store" | b"storedist", 1..) if may_store && !is_search => {
-                    (self.destination, self.stores_distance) =
-                        (Some(args.key()?), &*word != b"store");
+                    (self.destination, self.stores_distance) = (Some(args.key()?), &*word != b"store");
                 }
                 (b"storedist", _) if may_store && is_search => self.stores_distance = true,
                 (b"frommember", 1..) if is_search && !from_point => {
@@ -131,10 +129,7 @@ impl<'a> Query<'a> {
 
 fn read_member(args: &mut Args, set: Option<SortedSet>) -> Result<Option<Point>> {
     let member = args.bytes()?;
-    set.map(|set| {
-        position(set, member).ok_or_else(|| err!("could not decode requested zset member"))
-    })
-    .transpose()
+    set.map(|set| position(set, member).ok_or_else(|| err!("could not decode requested zset member"))).transpose()
 }
 
 fn read_length(args: &mut Args, name: &str) -> Result<f64> {

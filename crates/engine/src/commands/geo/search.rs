@@ -41,12 +41,8 @@ fn find<'a>(set: SortedSet<'a>, query: &Query) -> Option<Vec<Hit<'a>>> {
     let (shape, unit) = query.shape?;
     let (area, count) = (Area { centre: query.centre?, shape }, query.count.unwrap_or(usize::MAX));
     let mut hits: Vec<_> = (area.cells().into_iter())
-        .flat_map(|cell| {
-            set.range(set.ranks_by_score(Included(cell.start), Excluded(cell.end)), false)
-        })
-        .filter_map(|scored| {
-            Some(Hit { scored, distance: area.distance(Point::from_score(scored.score))? / unit })
-        })
+        .flat_map(|cell| set.range(set.ranks_by_score(Included(cell.start), Excluded(cell.end)), false))
+        .filter_map(|scored| Some(Hit { scored, distance: area.distance(Point::from_score(scored.score))? / unit }))
         .take(if query.any { count } else { usize::MAX })
         .collect();
     // A count asks for the nearest members, unless any will do.

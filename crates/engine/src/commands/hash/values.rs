@@ -31,8 +31,7 @@ pub fn set_if_new(cx: &mut Context, args: &mut Args) -> Result {
     let (key, name, value, now) = (args.key()?, args.bytes()?, args.bytes()?, cx.db.now());
     let mut entry = cx.db.write(key);
     let mut hash = HashMut::at(entry.collection_or_new(Kind::Hash)?, now);
-    cx.reply
-        .flag(!hash.view().contains(name) && hash.insert(Field { name, value, deadline: None })?);
+    cx.reply.flag(!hash.view().contains(name) && hash.insert(Field { name, value, deadline: None })?);
     Ok(())
 }
 

@@ -133,8 +133,7 @@ pub fn raise(entry: &mut Entry, (index, value): (usize, u8), sparse_limit: usize
     let fits = |(old, new): &(std::ops::Range<usize>, Vec<u8>)| {
         new.len() <= old.len() || counter.0.len() - old.len() + new.len() <= sparse_limit
     };
-    let Some((old, new)) = (value <= sparse::HIGHEST).then(|| spot.patch(runs, value)).filter(fits)
-    else {
+    let Some((old, new)) = (value <= sparse::HIGHEST).then(|| spot.patch(runs, value)).filter(fits) else {
         make_dense(entry)?;
         return raise(entry, (index, value), sparse_limit);
     };

@@ -141,16 +141,10 @@ pub fn family() -> Family {
             .keys(KeySpec::from(2, KeyUse::READ))
             .event("pfadd")
             .doc("Adds some HyperLogLogs to another."),
-        Command::new(
-            "PFDEBUG GETREG | DECODE | ENCODING | TODENSE key",
-            3,
-            Flags::GROW | Flags::ADMIN,
-            pfdebug,
-        )
-        .keys(KeySpec::at(2, cache))
-        .doc("Shows or converts a HyperLogLog's encoding."),
-        Command::new("PFSELFTEST", 1, Flags::ADMIN, pfselftest)
-            .doc("Checks the HyperLogLog encodings and estimator."),
+        Command::new("PFDEBUG GETREG | DECODE | ENCODING | TODENSE key", 3, Flags::GROW | Flags::ADMIN, pfdebug)
+            .keys(KeySpec::at(2, cache))
+            .doc("Shows or converts a HyperLogLog's encoding."),
+        Command::new("PFSELFTEST", 1, Flags::ADMIN, pfselftest).doc("Checks the HyperLogLog encodings and estimator."),
     ];
     Family { group: "hyperloglog", categories: Categories::HYPERLOGLOG, commands }
 }

@@ -44,11 +44,7 @@ pub fn encode(runs: impl Iterator<Item = Run>, out: &mut Vec<u8>) {
         match (value, len) {
             (0, ..=64) => out.push(len as u8 - 1),
             (0, _) => out.extend((0x4000 | (len - 1) as u16).to_be_bytes()),
-            _ => out.extend(
-                (0..len)
-                    .step_by(4)
-                    .map(|done| 0x80 | (value - 1) << 2 | (len - done - 1).min(3) as u8),
-            ),
+            _ => out.extend((0..len).step_by(4).map(|done| 0x80 | (value - 1) << 2 | (len - done - 1).min(3) as u8)),
         }
     }
 }

@@ -34,11 +34,7 @@ pub struct Scripts {
 
 impl Scripts {
     pub fn new(seed: u32) -> Self {
-        Self {
-            scripting: Mutex::new(Scripting::new(0, seed)),
-            figures: Mutex::default(),
-            overdue: Mutex::default(),
-        }
+        Self { scripting: Mutex::new(Scripting::new(0, seed)), figures: Mutex::default(), overdue: Mutex::default() }
     }
 
     pub fn figures(&self) -> Figures {
@@ -46,11 +42,7 @@ impl Scripts {
     }
 
     /// The one way to the interpreters, which keeps their memory capped and counted.
-    pub fn with<T>(
-        &self,
-        cx: &mut Context,
-        action: impl FnOnce(&mut Context, &mut Scripting) -> T,
-    ) -> T {
+    pub fn with<T>(&self, cx: &mut Context, action: impl FnOnce(&mut Context, &mut Scripting) -> T) -> T {
         let mut scripting = self.scripting.lock();
         scripting.set_memory_limit(match cx.db.config().maxmemory {
             0 => 1 << 30,
@@ -74,7 +66,9 @@ impl Scripts {
     pub fn busy_error(&self) -> Error {
         let is_function = self.overdue.lock().as_ref().is_some_and(|script| script.is_function);
         let family = if is_function { "FUNCTION" } else { "SCRIPT" };
-        Error::Reply(format!("BUSY Redis is busy running a script. You can only call {family} KILL or SHUTDOWN NOSAVE.").into())
+        Error::Reply(
+            format!("BUSY Redis is busy running a script. You can only call {family} KILL or SHUTDOWN NOSAVE.").into(),
+        )
     }
 
     /// Whether a call runs a script that has declared that it will not write.
@@ -82,12 +76,8 @@ impl Scripts {
         let (name, mut scripting) = (request.get(1).unwrap_or_default(), self.scripting.try_lock());
         let flags = match (&*command.name, scripting.as_deref_mut()) {
             ("eval", _) => ScriptFlags::of_script(name).ok().flatten(),
-            ("evalsha", Some(scripting)) => {
-                scripting.scripts.find(name).and_then(|program| program.flags())
-            }
-            ("fcall", Some(scripting)) => {
-                scripting.functions.find(name).and_then(|program| program.flags())
-            }
+            ("evalsha", Some(scripting)) => scripting.scripts.find(name).and_then(|program| program.flags()),
+            ("fcall", Some(scripting)) => scripting.functions.find(name).and_then(|program| program.flags()),
             _ => None,
         };
         flags.is_some_and(|flags| flags.contains(ScriptFlags::NO_WRITES))
@@ -103,9 +93,7 @@ impl From<ebb_script::Error> for Error {
 /// Checks `numkeys` against the arguments that follow it.
 pub fn key_count(count: i64, args: &Args) -> Result<usize> {
     match usize::try_from(count) {
-        Ok(count) if count > args.remaining() => {
-            Err(err!("Number of keys can't be greater than number of args"))
-        }
+        Ok(count) if count > args.remaining() => Err(err!("Number of keys can't be greater than number of args")),
         Ok(count) => Ok(count),
         Err(_) => Err(err!("Number of keys can't be negative")),
     }
@@ -120,11 +108,7 @@ fn eval(cx: &mut Context, args: &mut Args, by_sha: bool) -> Result {
     }
     let keys = key_count(args.int()?, args)?;
     cx.engine().scripts.with(cx, |cx, Scripting { scripts, .. }| {
-        let program = if by_sha {
-            scripts.find(script).ok_or(NO_SCRIPT)?
-        } else {
-            scripts.prepare(script)?
-        };
+        let program = if by_sha { scripts.find(script).ok_or(NO_SCRIPT)? } else { scripts.prepare(script)? };
         run(cx, args, program, keys)
     })
 }
@@ -138,9 +122,9 @@ fn load(cx: &mut Context, args: &mut Args) -> Result {
 
 fn exists(cx: &mut Context, args: &mut Args) -> Result {
     cx.reply.array(args.remaining());
-    cx.engine().scripts.with(cx, |cx, scripting| {
-        args.rest().for_each(|sha| cx.reply.flag(scripting.scripts.contains(sha)))
-    });
+    cx.engine()
+        .scripts
+        .with(cx, |cx, scripting| args.rest().for_each(|sha| cx.reply.flag(scripting.scripts.contains(sha))));
     Ok(())
 }
 
@@ -164,8 +148,7 @@ impl Context<'_, '_> {
 }
 
 pub fn kill(cx: &mut Context, is_function: bool) -> Result {
-    let script =
-        cx.overdue_script().ok_or(Error::fixed("NOTBUSY No scripts in execution right now."))?;
+    let script = cx.overdue_script().ok_or(Error::fixed("NOTBUSY No scripts in execution right now."))?;
     if script.is_function != is_function && script.fate.load(Relaxed) != run::HAS_WRITTEN {
         return Err(cx.engine().scripts.busy_error());
     } else if !script.seal(run::KILLED) {
@@ -179,10 +162,7 @@ pub fn kill(cx: &mut Context, is_function: bool) -> Result {
 }
 
 fn debug(cx: &mut Context, args: &mut Args) -> Result {
-    if args
-        .choice(&[("no", false), ("yes", true), ("sync", true)])
-        .map_err(|_| err!("Use SCRIPT DEBUG YES/SYNC/NO"))?
-    {
+    if args.choice(&[("no", false), ("yes", true), ("sync", true)]).map_err(|_| err!("Use SCRIPT DEBUG YES/SYNC/NO"))? {
         return Err(err!("Ebb has no Lua debugger"));
     }
     cx.reply.ok();
@@ -190,54 +170,30 @@ fn debug(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 /// The row of a command that runs a script.
-pub fn runner(
-    syntax: &'static str,
-    is_read_only: bool,
-    handler: crate::command::Handler,
-) -> Command {
-    let flags = Flags::NOSCRIPT
-        | Flags::STALE
-        | Flags::SKIP_MONITOR
-        | Flags::NO_MANDATORY_KEYS
-        | Flags::ALL_SHARDS;
-    let (effect, usage) = if is_read_only {
-        (Flags::READONLY, KeyUse::READ)
-    } else {
-        (Flags::MAY_REPLICATE, KeyUse::MODIFY)
-    };
+pub fn runner(syntax: &'static str, is_read_only: bool, handler: crate::command::Handler) -> Command {
+    let flags = Flags::NOSCRIPT | Flags::STALE | Flags::SKIP_MONITOR | Flags::NO_MANDATORY_KEYS | Flags::ALL_SHARDS;
+    let (effect, usage) =
+        if is_read_only { (Flags::READONLY, KeyUse::READ) } else { (Flags::MAY_REPLICATE, KeyUse::MODIFY) };
     Command::new(syntax, -3, flags | effect, handler).keys(KeySpec::counted(2, usage))
 }
 
 pub fn family() -> Family {
     let cache = Flags::NOSCRIPT | Flags::ALL_SHARDS;
     let commands = vec![
-        runner("EVAL script numkeys [key ...] [argument ...]", false, |cx, args| {
-            eval(cx, args, false)
-        })
-        .doc("Runs a Lua script."),
-        runner("EVALSHA sha1 numkeys [key ...] [argument ...]", false, |cx, args| {
-            eval(cx, args, true)
-        })
-        .doc("Runs a cached script."),
-        runner("EVAL_RO script numkeys [key ...] [argument ...]", true, |cx, args| {
-            eval(cx, args, false)
-        })
-        .doc("Runs a script that may not write."),
-        runner("EVALSHA_RO sha1 numkeys [key ...] [argument ...]", true, |cx, args| {
-            eval(cx, args, true)
-        })
-        .doc("Runs a cached script that may not write."),
+        runner("EVAL script numkeys [key ...] [argument ...]", false, |cx, args| eval(cx, args, false))
+            .doc("Runs a Lua script."),
+        runner("EVALSHA sha1 numkeys [key ...] [argument ...]", false, |cx, args| eval(cx, args, true))
+            .doc("Runs a cached script."),
+        runner("EVAL_RO script numkeys [key ...] [argument ...]", true, |cx, args| eval(cx, args, false))
+            .doc("Runs a script that may not write."),
+        runner("EVALSHA_RO sha1 numkeys [key ...] [argument ...]", true, |cx, args| eval(cx, args, true))
+            .doc("Runs a cached script that may not write."),
         Command::sub("SCRIPT LOAD script", 3, cache | Flags::STALE, load).doc("Caches a script."),
-        Command::sub("SCRIPT EXISTS sha1 [sha1 ...]", -3, cache, exists)
-            .doc("Says which scripts are cached."),
-        Command::sub("SCRIPT FLUSH [ASYNC | SYNC]", -2, cache, flush)
-            .doc("Empties the script cache."),
-        Command::sub("SCRIPT KILL", 2, Flags::NOSCRIPT | Flags::ALLOW_BUSY, |cx, _| {
-            kill(cx, false)
-        })
-        .doc("Stops a slow script that has not written."),
-        Command::sub("SCRIPT DEBUG NO", 3, Flags::NOSCRIPT, debug)
-            .doc("Does nothing: there is no debugger."),
+        Command::sub("SCRIPT EXISTS sha1 [sha1 ...]", -3, cache, exists).doc("Says which scripts are cached."),
+        Command::sub("SCRIPT FLUSH [ASYNC | SYNC]", -2, cache, flush).doc("Empties the script cache."),
+        Command::sub("SCRIPT KILL", 2, Flags::NOSCRIPT | Flags::ALLOW_BUSY, |cx, _| kill(cx, false))
+            .doc("Stops a slow script that has not written."),
+        Command::sub("SCRIPT DEBUG NO", 3, Flags::NOSCRIPT, debug).doc("Does nothing: there is no debugger."),
     ];
     Family { group: "scripting", categories: Categories::SCRIPTING, commands }
 }

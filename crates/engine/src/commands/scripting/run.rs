@@ -5,9 +5,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::Duration;
 
 use ebb_resp::{OwnedRequest, Reply, Request};
-use ebb_script::{
-    Flags as ScriptFlags, LogLevel, Outcome, Permission, Program, Replication, Server,
-};
+use ebb_script::{Flags as ScriptFlags, LogLevel, Outcome, Permission, Program, Replication, Server};
 
 use crate::client::Session;
 use crate::command::{TABLE, Unresolved};
@@ -36,10 +34,7 @@ pub struct Overdue {
 impl Overdue {
     /// Returns whether this is the script's fate.
     pub fn seal(&self, fate: u8) -> bool {
-        self.fate
-            .compare_exchange(UNDECIDED, fate, Relaxed, Relaxed)
-            .err()
-            .is_none_or(|sealed| sealed == fate)
+        self.fate.compare_exchange(UNDECIDED, fate, Relaxed, Relaxed).err().is_none_or(|sealed| sealed == fate)
     }
 }
 
@@ -88,9 +83,7 @@ impl<'a, 'e> Bridge<'a, 'e> {
             return Err(err!("Write commands are not allowed from read-only scripts."));
         } else if command.is(Flags::DENYOOM) && self.is_short_of_memory && !self.has_written {
             return Err(Error::OOM);
-        } else if command.is(Flags::WRITE)
-            && self.overdue.as_ref().is_some_and(|script| !script.seal(HAS_WRITTEN))
-        {
+        } else if command.is(Flags::WRITE) && self.overdue.as_ref().is_some_and(|script| !script.seal(HAS_WRITTEN)) {
             return Err(err!("Script killed by user"));
         }
         self.has_written |= command.is(Flags::WRITE);
@@ -106,10 +99,7 @@ impl<'a, 'e> Bridge<'a, 'e> {
             started: self.started,
             fate: if self.has_written { HAS_WRITTEN } else { UNDECIDED }.into(),
         });
-        tracing::warn!(
-            "A script of client {} has run past busy-reply-threshold",
-            self.session.client.label()
-        );
+        tracing::warn!("A script of client {} has run past busy-reply-threshold", self.session.client.label());
         *engine.scripts.overdue.lock() = Some(script.clone());
         engine.set_gate(Gate::BUSY, true);
         script
@@ -130,20 +120,12 @@ impl Server for Bridge<'_, '_> {
         let resolved = TABLE.resolve(request);
         let admitted = match resolved {
             Ok(command) => self.admit(command).map(|()| command),
-            Err(Unresolved::Arity(_)) => {
-                Err(err!("Wrong number of args calling Redis command from script"))
-            }
+            Err(Unresolved::Arity(_)) => Err(err!("Wrong number of args calling Redis command from script")),
             Err(_) => Err(err!("Unknown Redis command called from script")),
         };
         let mark = reply.len();
         reply.set_limit(self.db.env.reply_limit());
-        let mut cx = Context {
-            db: self.db,
-            reply,
-            session: self.session,
-            caller: Caller::Script,
-            pump: self.pump,
-        };
+        let mut cx = Context { db: self.db, reply, session: self.session, caller: Caller::Script, pump: self.pump };
         match admitted {
             Ok(command) => _ = cx.call(Call { command, request, hash: None }),
             Err(error) => cx.reject(resolved.map_or_else(Unresolved::command, Some), error),
@@ -194,11 +176,7 @@ impl Context<'_, '_> {
     /// Shows a script to monitors ahead of the commands that it calls.
     pub(in crate::commands) fn announce_script(&mut self, args: &Args) {
         if self.db.env.gate.contains(Gate::MONITORED) {
-            self.feed_monitors(Call {
-                command: self.db.env.command,
-                request: args.request(),
-                hash: None,
-            });
+            self.feed_monitors(Call { command: self.db.env.command, request: args.request(), hash: None });
         }
     }
 }
@@ -206,8 +184,7 @@ impl Context<'_, '_> {
 /// Runs a script or function on the rest of `args`, of which the first `keys` are keys.
 pub fn run(cx: &mut Context, args: &Args, mut program: Program, keys: usize) -> Result {
     let declares = |flag| program.flags().is_some_and(|flags| flags.contains(flag));
-    let (is_read_only_call, is_full) =
-        (cx.db.env.command.is(Flags::READONLY), cx.db.env.ledger.is_full);
+    let (is_read_only_call, is_full) = (cx.db.env.command.is(Flags::READONLY), cx.db.env.ledger.is_full);
     if program.flags().is_some() && !declares(ScriptFlags::NO_WRITES) {
         if is_read_only_call {
             return Err(err!("Can not execute a script with write flag using *_ro command."));
@@ -226,10 +203,9 @@ pub fn run(cx: &mut Context, args: &Args, mut program: Program, keys: usize) -> 
     drop(bridge);
     cx.db.env.db = db;
     if outcome == Outcome::Error {
-        cx.engine().stats.count_error(
-            cx.db.env.stats,
-            &excerpt(cx.reply.as_bytes().get(mark + 1..).unwrap_or_default()),
-        );
+        cx.engine()
+            .stats
+            .count_error(cx.db.env.stats, &excerpt(cx.reply.as_bytes().get(mark + 1..).unwrap_or_default()));
     }
     if outcome == Outcome::Value { Ok(()) } else { Err(Error::Written) }
 }

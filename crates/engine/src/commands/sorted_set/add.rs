@@ -31,10 +31,7 @@ impl Options {
     fn read(&mut self, args: &mut Args) -> bool {
         args.peek().and_then(<[u8]>::first).is_some_and(u8::is_ascii_alphabetic)
             && (self.read_common(args)
-                || read_flag(
-                    args,
-                    [("gt", &mut self.gt), ("lt", &mut self.lt), ("incr", &mut self.incr)],
-                ))
+                || read_flag(args, [("gt", &mut self.gt), ("lt", &mut self.lt), ("incr", &mut self.incr)]))
     }
 
     /// The score to give a member, unless an option forbids it. It may be NaN.

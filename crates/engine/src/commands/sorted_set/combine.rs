@@ -9,12 +9,8 @@ use crate::commands::members::write_members;
 use crate::commands::prelude::*;
 use crate::keyspace::Keyspace;
 
-const AGGREGATES: [(&str, Aggregate); 4] = [
-    ("sum", Aggregate::Sum),
-    ("min", Aggregate::Min),
-    ("max", Aggregate::Max),
-    ("count", Aggregate::Count),
-];
+const AGGREGATES: [(&str, Aggregate); 4] =
+    [("sum", Aggregate::Sum), ("min", Aggregate::Min), ("max", Aggregate::Max), ("count", Aggregate::Count)];
 
 fn operands(db: &mut Keyspace, args: &mut Args) -> Result<Operands> {
     let count = args.int()?;
@@ -37,8 +33,7 @@ fn evaluate<'a>(
         match &*word {
             b"weights" if is_weighted && args.remaining() >= operands.weights.len() => {
                 for weight in &mut operands.weights {
-                    *weight = parse_f64(args.bytes()?)
-                        .ok_or_else(|| err!("weight value is not a float"))?;
+                    *weight = parse_f64(args.bytes()?).ok_or_else(|| err!("weight value is not a float"))?;
                 }
             }
             b"aggregate" if is_weighted => operands.aggregate = args.choice(&AGGREGATES)?,

@@ -69,8 +69,7 @@ fn score_bound(text: &[u8]) -> Result<Bound<f64>> {
     let digits = text.strip_prefix(b"(").unwrap_or(text);
     let lenient = || str::from_utf8(digits.trim_ascii_start()).ok()?.parse().ok();
     let score = if digits.is_empty() { Some(0.0) } else { parse_f64(digits).or_else(lenient) };
-    let score =
-        score.filter(|score| !score.is_nan()).ok_or_else(|| err!("min or max is not a float"))?;
+    let score = score.filter(|score| !score.is_nan()).ok_or_else(|| err!("min or max is not a float"))?;
     Ok(if digits.len() < text.len() { Bound::Excluded(score) } else { Bound::Included(score) })
 }
 

@@ -44,11 +44,10 @@ fn write_pair(reply: &mut Reply, scored: Scored) {
 /// ZPOPMIN and ZPOPMAX.
 pub fn pop(cx: &mut Context, args: &mut Args, from: End) -> Result {
     let (key, count) = (args.key()?, pop_count(args)?);
-    let popped =
-        pop_first(cx, &[key], (from, count.unwrap_or(1)), |reply, _, members| match count {
-            Some(_) => write_members::<SortedSets>(reply, members, true),
-            None => members.for_each(|scored| write_pair(reply, scored)),
-        })?;
+    let popped = pop_first(cx, &[key], (from, count.unwrap_or(1)), |reply, _, members| match count {
+        Some(_) => write_members::<SortedSets>(reply, members, true),
+        None => members.for_each(|scored| write_pair(reply, scored)),
+    })?;
     if !popped {
         cx.reply.array(0);
     }

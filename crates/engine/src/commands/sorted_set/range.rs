@@ -36,26 +36,16 @@ impl<'a> Query<'a> {
         let (offset, count) = match (by, limit) {
             (By::Rank, (_, -1)) => (0, -1),
             (By::Rank, _) => {
-                return Err(err!(
-                    "syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX"
-                ));
+                return Err(err!("syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX"));
             }
             (By::Lex, _) if with_scores => {
-                return Err(err!(
-                    "syntax error, WITHSCORES not supported in combination with BYLEX"
-                ));
+                return Err(err!("syntax error, WITHSCORES not supported in combination with BYLEX"));
             }
             _ => limit,
         };
         // A negative offset skips everything, and a negative count takes everything.
         let [offset, count] = [offset, count].map(|n| usize::try_from(n).unwrap_or(usize::MAX));
-        Ok(Self {
-            interval: Interval::parse(by, from, start, stop)?,
-            from,
-            offset,
-            count,
-            with_scores,
-        })
+        Ok(Self { interval: Interval::parse(by, from, start, stop)?, from, offset, count, with_scores })
     }
 
     fn walk<'s>(&self, set: SortedSet<'s>) -> Walk<'s> {

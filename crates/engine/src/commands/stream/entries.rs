@@ -33,12 +33,9 @@ impl Trim {
             return Ok(false);
         };
         if self.keep.is_some() {
-            return Err(err!(
-                "syntax error, MAXLEN and MINID options at the same time are not compatible"
-            ));
+            return Err(err!("syntax error, MAXLEN and MINID options at the same time are not compatible"));
         }
-        self.is_rough =
-            args.remaining() > 1 && args.choice(&[("~", true), ("=", false)]) == Ok(true);
+        self.is_rough = args.remaining() > 1 && args.choice(&[("~", true), ("=", false)]) == Ok(true);
         self.keep = Some(if by_length {
             let len = usize::try_from(args.int()?);
             Keep::Newest(len.map_err(|_| err!("The MAXLEN argument must be >= 0."))?)
@@ -88,9 +85,7 @@ pub fn xadd(cx: &mut Context, args: &mut Args) -> Result {
     let new_id = args.optional().map(NewId::parse).transpose()?;
     trim.check(false)?;
     let fields = args.rest();
-    let new_id = new_id
-        .filter(|_| fields.len() > 0 && fields.len().is_multiple_of(2))
-        .ok_or(Error::Arity)?;
+    let new_id = new_id.filter(|_| fields.len() > 0 && fields.len().is_multiple_of(2)).ok_or(Error::Arity)?;
     if new_id == NewId::Given(StreamId::ZERO) {
         return Err(err!("The ID specified in XADD must be greater than 0-0"));
     } else if fields.clone().map(<[u8]>::len).sum::<usize>() > LARGEST_ENTRY {
@@ -181,9 +176,7 @@ pub fn xsetid(cx: &mut Context, args: &mut Args) -> Result {
     } else if stream.view().last().is_some_and(|last| last_id < last.id) {
         return too_small("the target stream top item");
     } else if added.is_some_and(|added| added < stream.view().len() as u64) {
-        return Err(err!(
-            "The entries_added specified in XSETID is smaller than the target stream length"
-        ));
+        return Err(err!("The entries_added specified in XSETID is smaller than the target stream length"));
     }
     let max_deleted = if max_deleted == StreamId::ZERO { old.max_deleted } else { max_deleted };
     stream.set_history(History { added: added.unwrap_or(old.added), last_id, max_deleted });

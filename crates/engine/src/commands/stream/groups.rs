@@ -39,13 +39,7 @@ fn open<'a>(entry: &'a mut Entry) -> Result<StreamMut<'a>> {
 /// A group that must exist.
 pub fn find(stream: Stream, key: Key, name: &[u8]) -> Result<Group> {
     stream.group(name).ok_or_else(|| {
-        Error::quoting(&[
-            b"NOGROUP No such consumer group '",
-            name,
-            b"' for key name '",
-            key.name,
-            b"'",
-        ])
+        Error::quoting(&[b"NOGROUP No such consumer group '", name, b"' for key name '", key.name, b"'"])
     })
 }
 

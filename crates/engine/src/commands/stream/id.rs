@@ -44,18 +44,16 @@ pub fn bound(text: &[u8], sequence: u64) -> Result<StreamId> {
 /// The first ID of an interval. After `(` the one given is left out.
 pub fn start(text: &[u8]) -> Result<StreamId> {
     match text {
-        [b'(', id @ ..] => {
-            exact(id)?.next().ok_or_else(|| err!("invalid start ID for the interval"))
-        }
+        [b'(', id @ ..] => exact(id)?.next().ok_or_else(|| err!("invalid start ID for the interval")),
         _ => bound(text, 0),
     }
 }
 
 pub fn interval(first: &[u8], last: &[u8]) -> Result<RangeInclusive<StreamId>> {
     Ok(start(first)?..=match last {
-        [b'(', id @ ..] => with_default(id, u64::MAX)?
-            .previous()
-            .ok_or_else(|| err!("invalid end ID for the interval"))?,
+        [b'(', id @ ..] => {
+            with_default(id, u64::MAX)?.previous().ok_or_else(|| err!("invalid end ID for the interval"))?
+        }
         _ => bound(last, u64::MAX)?,
     })
 }
@@ -88,17 +86,15 @@ impl NewId {
 
     /// The ID of an entry that follows `last`, at the time `now_millis`.
     pub fn resolve(self, last: StreamId, now_millis: u64) -> Result<StreamId> {
-        let least = last.next().ok_or_else(|| {
-            err!("The stream has exhausted the last possible ID, unable to add more items")
-        })?;
+        let least = last
+            .next()
+            .ok_or_else(|| err!("The stream has exhausted the last possible ID, unable to add more items"))?;
         let first_at = |millis| least.max(StreamId { millis, sequence: 0 });
         match self {
             Self::Any => Ok(first_at(now_millis)),
             Self::At(millis) if millis >= least.millis => Ok(first_at(millis)),
             Self::Given(id) if id >= least => Ok(id),
-            _ => Err(err!(
-                "The ID specified in XADD is equal or smaller than the target stream top item"
-            )),
+            _ => Err(err!("The ID specified in XADD is equal or smaller than the target stream top item")),
         }
     }
 }

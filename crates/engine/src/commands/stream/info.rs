@@ -19,8 +19,7 @@ fn field<'a>(reply: &'a mut Reply, name: &str) -> &'a mut Reply {
 /// Three pairs.
 fn write_progress(reply: &mut Reply, stream: Stream, group: Group) {
     id::write(field(reply, "last-delivered-id"), group.last_delivered(stream));
-    for (name, value) in [("entries-read", group.entries_read(stream)), ("lag", group.lag(stream))]
-    {
+    for (name, value) in [("entries-read", group.entries_read(stream)), ("lag", group.lag(stream))] {
         match value {
             Some(value) => field(reply, name).int(value),
             None => field(reply, name).null(),
@@ -29,12 +28,7 @@ fn write_progress(reply: &mut Reply, stream: Stream, group: Group) {
 }
 
 /// Two pairs: the number of pending entries of a consumer, or of a whole group, and the first few.
-fn write_pending(
-    reply: &mut Reply,
-    stream: Stream,
-    (group, consumer): (Group, Option<Consumer>),
-    shown: usize,
-) {
+fn write_pending(reply: &mut Reply, stream: Stream, (group, consumer): (Group, Option<Consumer>), shown: usize) {
     let count = consumer.map_or(group.pending_count(stream), |it| it.pending_count(stream));
     field(reply, "pel-count").count(count);
     let pending = group.pending(stream, consumer, EVERY_ID).take(shown);

@@ -40,11 +40,7 @@ fn no_group(key: Key, group: &[u8], context: &str) -> Error {
 }
 
 /// An array of as many items as there turn out to be.
-fn write_array<T>(
-    reply: &mut Reply,
-    items: impl Iterator<Item = T>,
-    mut write: impl FnMut(&mut Reply, T),
-) {
+fn write_array<T>(reply: &mut Reply, items: impl Iterator<Item = T>, mut write: impl FnMut(&mut Reply, T)) {
     let (start, mut len) = (reply.begin(), 0);
     for item in items {
         write(reply, item);

@@ -96,25 +96,12 @@ enum Outcome {
 impl Claim {
     /// Reads the least idle time.
     fn new(args: &mut Args, command: &str, now: UnixMillis) -> Result<Self> {
-        let min_idle =
-            args.int().map_err(|_| err!("Invalid min-idle-time argument for {command}"))?;
-        Ok(Self {
-            now,
-            min_idle,
-            delivered_at: now,
-            deliveries: None,
-            force: false,
-            just_id: false,
-        })
+        let min_idle = args.int().map_err(|_| err!("Invalid min-idle-time argument for {command}"))?;
+        Ok(Self { now, min_idle, delivered_at: now, deliveries: None, force: false, just_id: false })
     }
 
     /// Tries for one entry.
-    fn take(
-        &self,
-        stream: &mut StreamMut,
-        (group, consumer): (Group, Consumer),
-        id: StreamId,
-    ) -> Outcome {
+    fn take(&self, stream: &mut StreamMut, (group, consumer): (Group, Consumer), id: StreamId) -> Outcome {
         if stream.view().get(id).is_none() {
             group.acknowledge(stream, id);
             return Outcome::Deleted;
@@ -125,10 +112,7 @@ impl Claim {
             _ => return Outcome::Left,
         };
         let deliveries = self.deliveries.unwrap_or(deliveries.wrapping_add((!self.just_id).into()));
-        group.set_pending(
-            stream,
-            Pending { id, consumer, delivered_at: self.delivered_at, deliveries },
-        );
+        group.set_pending(stream, Pending { id, consumer, delivered_at: self.delivered_at, deliveries });
         consumer.mark_active(stream, self.now);
         Outcome::Claimed
     }
@@ -146,23 +130,16 @@ impl Claim {
         let past = |time| if (0..now.0).contains(&time) { UnixMillis(time) } else { now };
         while let Some(word) = args.word() {
             let has_value = !args.is_empty();
-            let mut int =
-                |name| args.int().map_err(|_| err!("Invalid {name} option argument for XCLAIM"));
+            let mut int = |name| args.int().map_err(|_| err!("Invalid {name} option argument for XCLAIM"));
             match &*word {
                 b"force" => self.force = true,
                 b"justid" => self.just_id = true,
-                b"idle" if has_value => {
-                    self.delivered_at = past(now.0.saturating_sub(int("IDLE")?))
-                }
+                b"idle" if has_value => self.delivered_at = past(now.0.saturating_sub(int("IDLE")?)),
                 b"time" if has_value => self.delivered_at = past(int("TIME")?),
                 b"retrycount" if has_value => self.deliveries = int("RETRYCOUNT")?.try_into().ok(),
                 b"lastid" if has_value => last_id = id::exact(args.bytes()?)?,
                 _ => {
-                    return Err(Error::quoting(&[
-                        b"ERR Unrecognized XCLAIM option '",
-                        word.raw,
-                        b"'",
-                    ]));
+                    return Err(Error::quoting(&[b"ERR Unrecognized XCLAIM option '", word.raw, b"'"]));
                 }
             }
         }

@@ -45,11 +45,8 @@ impl<'a> Options<'a> {
             }
         }
         if args.remaining() % 2 == 1 {
-            let (name, ids) =
-                if in_group { ("xreadgroup", " or '>'") } else { ("xread", ", '+', or '$'") };
-            return Err(err!(
-                "Unbalanced '{name}' list of streams: for each stream key an ID{ids} must be specified."
-            ));
+            let (name, ids) = if in_group { ("xreadgroup", " or '>'") } else { ("xread", ", '+', or '$'") };
+            return Err(err!("Unbalanced '{name}' list of streams: for each stream key an ID{ids} must be specified."));
         } else if in_group && options.member.is_none() {
             return Err(err!("Missing GROUP option for XREADGROUP"));
         }
@@ -122,8 +119,7 @@ fn conclude(reply: &mut Reply, start: ebb_resp::Pending, served: usize) {
 pub fn xread(cx: &mut Context, args: &mut Args) -> Result {
     let options = Options::parse(cx, args, false)?;
     let keys = args.keys(args.remaining() / 2)?;
-    let (ids_from, start, mut served, mut positions) =
-        (args.position(), cx.reply.begin(), 0, Vec::new());
+    let (ids_from, start, mut served, mut positions) = (args.position(), cx.reply.begin(), 0, Vec::new());
     for (&key, text) in keys.iter().zip(args.rest()) {
         let stream = read(cx.db, key)?;
         let position = position(stream, text)?;
@@ -186,8 +182,7 @@ impl Delivery<'_, '_> {
 
     /// Delivers the consumer's pending entries again. One that was deleted has no fields.
     fn again(mut self, reply: &mut Reply, key: Key, position: StreamId) {
-        let pending =
-            self.group.pending(self.stream.view(), Some(self.consumer), id::after(position));
+        let pending = self.group.pending(self.stream.view(), Some(self.consumer), id::after(position));
         let pending: Vec<_> = pending.take(self.options.most()).collect();
         introduce(reply, key);
         write_array(reply, pending.into_iter(), |reply, pending| {

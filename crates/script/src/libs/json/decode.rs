@@ -83,11 +83,9 @@ impl<'a> Decoder<'a> {
             Token::Number(number) => lua.push_number(number),
             Token::Boolean(value) => lua.push_bool(value),
             Token::Null => lua.push_null(),
-            Token::Symbol(b'[' | b'{') if depth == self.max_depth => lua.raise(format!(
-                "Found too many nested data structures ({}) at character {}",
-                depth + 1,
-                self.at
-            )),
+            Token::Symbol(b'[' | b'{') if depth == self.max_depth => {
+                lua.raise(format!("Found too many nested data structures ({}) at character {}", depth + 1, self.at))
+            }
             Token::Symbol(b'[') => self.array(lua, depth + 1),
             Token::Symbol(b'{') => self.object(lua, depth + 1),
             _ => self.unexpected(lua, "value", &token),
@@ -124,9 +122,7 @@ impl<'a> Decoder<'a> {
             return;
         }
         loop {
-            let Token::String(key) = token else {
-                self.unexpected(lua, "object key string", &token)
-            };
+            let Token::String(key) = token else { self.unexpected(lua, "object key string", &token) };
             lua.push_bytes(key);
             let value = match self.token() {
                 Token::Symbol(b':') => self.token(),
@@ -167,8 +163,7 @@ impl<'a> Decoder<'a> {
     fn number(&self, text: &[u8]) -> (Token<'a>, usize) {
         let sign_len = usize::from(matches!(text[0], b'-' | b'+'));
         let digits = &text[sign_len..];
-        let forbidden =
-            matches!(digits, [b'0', b'x' | b'X' | b'0'..=b'9', ..]) || is_named_number(digits);
+        let forbidden = matches!(digits, [b'0', b'x' | b'X' | b'0'..=b'9', ..]) || is_named_number(digits);
         let parsed = match digits {
             _ if forbidden && !self.lenient => None,
             [b'0', b'x' | b'X', hex @ ..] if hex.first().is_some_and(u8::is_ascii_hexdigit) => {
@@ -178,9 +173,7 @@ impl<'a> Decoder<'a> {
             }
             _ => fast_float2::parse_partial(text).ok(),
         };
-        parsed.map_or((Token::Invalid("invalid number"), 0), |(value, len)| {
-            (Token::Number(value), len)
-        })
+        parsed.map_or((Token::Invalid("invalid number"), 0), |(value, len)| (Token::Number(value), len))
     }
 
     fn string(&mut self) -> Result<Cow<'a, [u8]>, &'static str> {
@@ -202,8 +195,7 @@ impl<'a> Decoder<'a> {
                 self.at += 1;
                 return Ok(unescaped.into());
             }
-            let (character, len) =
-                escape(&rest[len..]).inspect_err(|_| self.token_start = self.at)?;
+            let (character, len) = escape(&rest[len..]).inspect_err(|_| self.token_start = self.at)?;
             unescaped.extend(character.encode_utf8(&mut [0; 4]).bytes());
             self.at += len;
         }
@@ -211,8 +203,7 @@ impl<'a> Decoder<'a> {
 }
 
 fn is_named_number(text: &[u8]) -> bool {
-    text.get(..3)
-        .is_some_and(|word| word.eq_ignore_ascii_case(b"inf") || word.eq_ignore_ascii_case(b"nan"))
+    text.get(..3).is_some_and(|word| word.eq_ignore_ascii_case(b"inf") || word.eq_ignore_ascii_case(b"nan"))
 }
 
 /// The character that the escape at the front of `text` stands for, and the escape's length.

@@ -79,9 +79,7 @@ impl Setting {
             (b"off", _) => OFF,
             (b"on", _) => ON,
             (b"null", Self::EncodeInvalid) => AS_NULL,
-            (name, _) => {
-                lua.bad_argument(position, &format!("invalid option '{}'", name.escape_ascii()))
-            }
+            (name, _) => lua.bad_argument(position, &format!("invalid option '{}'", name.escape_ascii())),
         }
     }
 }
