@@ -2,25 +2,24 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use ebb_engine::{Connection, Engine, Next, Peer, Readiness, Worker};
+use ebb_engine::{Connection, Engine, Next, Readiness, Worker};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
-use nix::errno::Errno;
-use nix::sys::socket::{MsgFlags, recv};
 use parking_lot::Mutex;
 use slab::Slab;
-use socket2::{SockAddr, Socket};
+use socket2::Socket;
+
+use crate::socket::{Stream, peer_of};
 
 const WAKE: Token = Token(usize::MAX);
-/// Connections that are read before any is served, so that their keys are fetched meanwhile.
-const GROUP: usize = 8;
+/// Connections that go through each step of a turn together.
+const GROUP: usize = 32;
 /// Groups that are served before background work gets its turn.
-const ROUND: usize = 8;
+const ROUND: usize = 2;
 
 /// Not a channel, whose blocks one thread would allocate and another free, unbalancing the count that each keeps.
 type Arrivals = Arc<Mutex<VecDeque<Socket>>>;
@@ -46,6 +45,19 @@ struct Link {
     socket: Arc<Socket>,
     connection: Connection,
     wants_to_write: bool,
+}
+
+impl Link {
+    /// Asks for writability only when it is needed, since a Unix socket signals it after every read by the peer.
+    #[inline]
+    fn watch_for(&mut self, next: Next, token: usize, poll: &Poll) -> io::Result<()> {
+        if next == Next::Again || self.wants_to_write == (next == Next::WaitToWrite) {
+            return Ok(());
+        }
+        self.wants_to_write = next == Next::WaitToWrite;
+        let interest = if self.wants_to_write { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
+        poll.registry().reregister(&mut SourceFd(&self.socket.as_raw_fd()), Token(token), interest)
+    }
 }
 
 /// The link is taken out during its turn, when a slow script may run this loop again inside it.
@@ -136,47 +148,39 @@ impl EventLoop {
             let Some(slot) = self.slots.get_mut(token) else { continue };
             slot.is_queued = false;
             if let Some(link) = &mut slot.link {
-                worker.receive(&mut link.connection, std::mem::take(&mut slot.readiness), &mut &*link.socket);
+                worker.receive(&mut link.connection, std::mem::take(&mut slot.readiness), &mut Stream(&link.socket));
             }
         }
-        let links = tokens.iter().filter_map(|&token| self.slots.get(token)?.link.as_ref());
-        links.for_each(|link| worker.warm(&link.connection));
-
-        for (position, &token) in tokens.iter().enumerate() {
-            let Some(mut link) = self.slots.get_mut(token).and_then(|slot| slot.link.take()) else {
-                continue;
-            };
-            let mut inner = None;
-            let mut pump = || {
-                let shift = inner.get_or_insert_with(|| {
-                    tokens[position + 1..].iter().for_each(|&token| self.enqueue(token, Readiness::Quiet));
-                    Box::new(Shift::new(engine, *index))
-                });
-                self.round(shift, Duration::ZERO);
-            };
-            let next = worker.serve(&mut link.connection, &mut &*link.socket, &mut pump);
-            if next == Next::Close || self.watch_for(&mut link, token, next).is_err() {
-                self.slots.remove(token);
-                worker.disconnect(link.connection);
-                continue;
+        for &token in &*tokens {
+            if let Some(link) = self.slots.get_mut(token).and_then(|slot| slot.link.as_mut()) {
+                worker.prepare(&mut link.connection);
             }
+        }
+        let mut inner = None;
+        for &token in &*tokens {
+            let Some(mut link) = self.slots.get_mut(token).and_then(|slot| slot.link.take()) else { continue };
+            let mut is_nested = false;
+            worker.run(&mut link.connection, &mut Stream(&link.socket), &mut || {
+                if !std::mem::replace(&mut is_nested, true) {
+                    tokens.iter().for_each(|&token| self.enqueue(token, Readiness::Quiet));
+                }
+                self.round(inner.get_or_insert_with(|| Box::new(Shift::new(engine, *index))), Duration::ZERO);
+            });
             self.slots[token].link = Some(link);
             // The inner loop may have met events for this connection while it was out of its slot.
-            if next == Next::Again || inner.is_some() {
+            if is_nested {
                 self.enqueue(token, Readiness::Quiet);
             }
         }
-    }
-
-    /// Asks for writability only when it is needed, since a Unix socket signals it after every read by the peer.
-    #[inline]
-    fn watch_for(&self, link: &mut Link, token: usize, next: Next) -> io::Result<()> {
-        if next == Next::Again || link.wants_to_write == (next == Next::WaitToWrite) {
-            return Ok(());
+        for &token in &*tokens {
+            let Some(link) = self.slots.get_mut(token).and_then(|slot| slot.link.as_mut()) else { continue };
+            let next = worker.send(&mut link.connection, &mut Stream(&link.socket));
+            if next == Next::Close || link.watch_for(next, token, &self.poll).is_err() {
+                worker.disconnect(self.slots.remove(token).link.expect("it was just served").connection);
+            } else if next == Next::Again {
+                self.enqueue(token, Readiness::Quiet);
+            }
         }
-        link.wants_to_write = next == Next::WaitToWrite;
-        let interest = if link.wants_to_write { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
-        self.poll.registry().reregister(&mut SourceFd(&link.socket.as_raw_fd()), Token(token), interest)
     }
 
     fn take_arrivals(&mut self, worker: &mut Worker) {
@@ -201,26 +205,4 @@ impl EventLoop {
             Err(refusal) => socket.send(&refusal).map(drop),
         }
     }
-}
-
-fn peer_of(socket: &Arc<Socket>) -> io::Result<Peer> {
-    let (remote, local) = (socket.peer_addr()?, socket.local_addr()?);
-    let path =
-        || format!("{}:0", local.as_pathname().unwrap_or("".as_ref()).display()).replace(char::is_whitespace, "?");
-    let text = |address: &SockAddr| address.as_socket().map_or_else(path, |address| address.to_string()).into();
-    let is_loopback = |address: SocketAddr| address.ip().to_canonical().is_loopback();
-    let weak = Arc::downgrade(socket);
-    Ok(Peer {
-        address: text(&remote),
-        local_address: text(&local),
-        fd: socket.as_raw_fd(),
-        is_local: local.is_unix() || remote.as_socket().is_some_and(is_loopback),
-        is_unix: local.is_unix(),
-        has_hung_up: Box::new(move || has_hung_up(&weak)),
-    })
-}
-
-fn has_hung_up(socket: &Weak<Socket>) -> bool {
-    let peek = |socket: Arc<Socket>| recv(socket.as_raw_fd(), &mut [0], MsgFlags::MSG_PEEK);
-    !matches!(socket.upgrade().map(peek), Some(Ok(1..) | Err(Errno::EAGAIN | Errno::EINTR)))
 }

@@ -14,6 +14,7 @@ mod limits;
 mod listeners;
 mod log;
 mod settings;
+mod socket;
 
 use std::process::ExitCode;
 use std::sync::Arc;

@@ -48,7 +48,7 @@ impl From<Busy> for Stop {
 impl Context<'_, '_> {
     /// Runs, queues or refuses a client's command.
     #[inline]
-    pub fn dispatch(&mut self, call: Call) -> Result<(), Postponed> {
+    pub fn dispatch(&mut self, call: &Call) -> Result<(), Postponed> {
         match self.try_dispatch(call) {
             Ok(()) => Ok(()),
             Err(stop) => self.stop(call.command, stop),
@@ -56,8 +56,8 @@ impl Context<'_, '_> {
     }
 
     #[inline(always)]
-    fn try_dispatch(&mut self, call: Call) -> Result<(), Stop> {
-        let Call { command, request, .. } = call;
+    fn try_dispatch(&mut self, call: &Call) -> Result<(), Stop> {
+        let Call { command, request, .. } = *call;
         if self.session.is_restricted() {
             self.check_allowed(command)?;
         }
@@ -76,7 +76,10 @@ impl Context<'_, '_> {
         }
 
         let queues = self.session.in_transaction() && !command.is(Flags::NOT_QUEUED);
-        self.db.locks.acquire(if queues { ShardSet::EMPTY } else { shards })?;
+        // What is held stays held through a quick command that needs nothing, since the next may want it again.
+        if !queues && (shards != ShardSet::EMPTY || !command.is(Flags::FAST)) {
+            self.db.locks.acquire(shards)?;
+        }
         if flags.contains(Flags::WRITE) && !queues {
             self.db.widen_for_waiters(call)?;
         }
@@ -105,7 +108,7 @@ impl Context<'_, '_> {
     }
 
     #[inline(always)]
-    fn shards_of(&self, Call { command, request, hash }: Call) -> ShardSet {
+    fn shards_of(&self, &Call { command, request, hash }: &Call) -> ShardSet {
         let engine = self.engine();
         match hash {
             _ if command.is(Flags::ALL_SHARDS) => engine.all_shards(),
@@ -136,7 +139,7 @@ impl Context<'_, '_> {
     }
 
     #[cold]
-    fn check_gate(&mut self, call: Call, flags: Flags) -> Result<(), Stop> {
+    fn check_gate(&mut self, call: &Call, flags: Flags) -> Result<(), Stop> {
         let engine = self.engine();
         if self.db.env.gate.contains(Gate::BUSY) {
             return if call.command.is(Flags::ALLOW_BUSY) { Ok(()) } else { Err(Stop::Busy) };
@@ -207,8 +210,8 @@ impl Context<'_, '_> {
 
     /// Runs a command whose shards are held. Returns whether it was timed, which is when it may have been slow.
     #[inline]
-    pub fn call(&mut self, call: Call) -> bool {
-        let Call { command, request, hash } = call;
+    pub fn call(&mut self, call: &Call) -> bool {
+        let Call { command, request, hash } = *call;
         let (engine, stats) = (self.engine(), self.db.env.stats.command(command));
         let calls = stats.calls.get();
         let is_sampled = command.is(Flags::FAST | Flags::QUICK)

@@ -370,5 +370,5 @@ impl Table {
 
 #[inline]
 fn prefetch_records(bucket: &Bucket, slots: SlotSet, heap: &Heap) {
-    slots.for_each(|slot| heap.hints().prefetch(bucket.handles[slot], 1));
+    slots.for_each(|slot| heap.hints().prefetch_head(bucket.handles[slot]));
 }

@@ -3,16 +3,16 @@
 use std::io::{self, Read};
 
 use ebb_resp::{Limits, Parser, ProtocolError, Request, Span};
-use ebb_store::{DbId, KeyHash};
+use ebb_store::{KeyHash, KeyHasher};
 
 use crate::command::{Command, TABLE, Unresolved};
-use crate::engine::Engine;
+
 use crate::memory::Meter;
 
 /// The size of a buffer that has not had to grow.
 const USUAL: usize = 16 * 1024;
-/// Commands that are parsed and prefetched together. More would overrun the processor's queue of misses.
-const WINDOW: usize = 32;
+/// The most commands that are parsed together, and so run in one turn.
+const WINDOW: usize = 256;
 
 #[derive(Clone, Copy)]
 pub struct Parsed {
@@ -77,13 +77,16 @@ impl Input {
 
     #[inline]
     fn measure(&mut self) {
-        self.meter.set(self.bytes.len() + self.spans.capacity() * size_of::<Span>());
+        let parsed = self.spans.capacity() * size_of::<Span>() + self.window.capacity() * size_of::<Parsed>();
+        self.meter.set(self.bytes.len() + parsed);
     }
 
     /// Gives back the room that a waiting client does not use.
     pub fn trim(&mut self) {
         if self.bytes.len() > 2 * self.len() + 256 {
             self.drop_consumed();
+            self.spans.shrink_to_fit();
+            self.window.shrink_to_fit();
             self.resize(self.filled);
         }
     }
@@ -128,9 +131,9 @@ impl Input {
         Ok((read, self.filled == self.bytes.len()))
     }
 
-    /// Parses the next few commands if none is ready, and starts to fetch their buckets. Returns whether one is ready.
+    /// Parses the next few commands if none is ready. Returns whether one is ready.
     #[inline]
-    pub fn parse(&mut self, engine: &Engine, db: DbId, limits: Limits) -> bool {
+    pub fn parse(&mut self, hasher: &KeyHasher, limits: Limits) -> bool {
         if !self.is_starved() || self.error.is_some() {
             return !self.is_starved();
         }
@@ -140,7 +143,7 @@ impl Input {
         // AUTH changes the limits, so the commands after it wait until it has run.
         while self.window.len() < if limits.authenticated { WINDOW } else { 1 } {
             match self.parser.next(&mut self.bytes[..self.filled], &mut self.spans, limits) {
-                Ok(true) => self.add_command(engine, db),
+                Ok(true) => self.add_command(hasher),
                 Ok(false) => break,
                 Err(error) => {
                     self.error = Some(error);
@@ -156,7 +159,7 @@ impl Input {
     }
 
     #[inline(always)]
-    fn add_command(&mut self, engine: &Engine, db: DbId) {
+    fn add_command(&mut self, hasher: &KeyHasher) {
         let (first, end) = (self.whole.1, self.parser.position());
         self.whole = (end, self.spans.len());
         let request = Request::new(&self.bytes, &self.spans[first..]);
@@ -165,18 +168,14 @@ impl Input {
         }
         let command = TABLE.resolve(request);
         let key = command.ok().and_then(|command| request.get(command.likely_key?));
-        let hash = key.map(|name| engine.hasher.key(name).hash);
-        if let Some(hint) = hash.and_then(|hash| engine.hint(db, hash)) {
-            hint.fetch();
-        }
+        let hash = key.map(|name| hasher.key(name).hash);
         self.window.push(Parsed { command, hash, spans: (first as u32, self.spans.len() as u32), end: end as u32 });
     }
 
-    /// Starts to fetch the records of the parsed commands, whose buckets have had time to arrive.
+    /// The commands that are ready to run.
     #[inline]
-    pub fn warm(&self, engine: &Engine, db: DbId) {
-        let hashes = self.window[self.next..].iter().filter_map(|parsed| parsed.hash);
-        hashes.filter_map(|hash| engine.hint(db, hash)).for_each(|hint| hint.record());
+    pub fn ready(&self) -> &[Parsed] {
+        &self.window[self.next..]
     }
 
     #[inline(always)]

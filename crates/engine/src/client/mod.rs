@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 pub use budget::STALL;
 pub use input::Input;
 pub use mail::Message;
-pub use output::Output;
+pub use output::{Block, Output};
 pub use pause::Pause;
 pub use registry::Registry;
 pub use session::{ReplyMode, Session};

@@ -23,6 +23,29 @@ impl Block {
         meter.set(bytes.capacity());
         Arc::new(Self { bytes, meter })
     }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    #[inline]
+    pub fn memory(&self) -> usize {
+        self.meter.get()
+    }
+
+    #[inline]
+    pub fn extend(&mut self, bytes: &[u8]) {
+        let len = self.bytes.len();
+        self.bytes.reserve_exact((len + bytes.len()).next_power_of_two() - len);
+        self.bytes.extend_from_slice(bytes);
+        self.meter.set(self.bytes.capacity());
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+    }
 }
 
 #[derive(Default)]
@@ -54,10 +77,7 @@ impl Output {
         match last.and_then(Arc::get_mut) {
             _ if bytes.is_empty() => {}
             Some(last) => {
-                let len = last.bytes.len();
-                last.bytes.reserve_exact((len + bytes.len()).next_power_of_two() - len);
-                last.bytes.extend_from_slice(bytes);
-                last.meter.set(last.bytes.capacity());
+                last.extend(bytes);
                 self.len += bytes.len();
             }
             None => self.push_block(Block::new(bytes.to_vec())),

@@ -64,7 +64,7 @@ pub struct Transaction {
 }
 
 impl Transaction {
-    pub fn push(&mut self, Call { command, request, .. }: Call, shards: ShardSet) {
+    pub fn push(&mut self, &Call { command, request, .. }: &Call, shards: ShardSet) {
         request.iter().for_each(|argument| self.arguments.push(argument));
         self.commands.push((command, request.len()));
         self.flags |= command.flags;

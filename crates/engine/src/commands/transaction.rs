@@ -8,7 +8,7 @@ use crate::shard::ShardSet;
 
 impl Context<'_, '_> {
     /// Queues a command that will need `shards`.
-    pub fn enqueue(&mut self, call: Call, shards: ShardSet) -> Result {
+    pub fn enqueue(&mut self, call: &Call, shards: ShardSet) -> Result {
         let (env, queue) = (&mut self.db.env, self.session.transaction.get_or_insert_default());
         let size = queue.size() + call.request.extent();
         if size > env.config.client_query_buffer_limit {
@@ -56,7 +56,7 @@ fn exec(cx: &mut Context, _: &mut Args) -> Result {
         cx.reply.null_array();
     } else {
         cx.reply.array(queue.calls().len());
-        cx.nested(Caller::Exec, |cx| queue.calls().for_each(|call| _ = cx.call(call)));
+        cx.nested(Caller::Exec, |cx| queue.calls().for_each(|call| _ = cx.call(&call)));
     }
     cx.session.transaction = queue.recycle();
     Ok(())

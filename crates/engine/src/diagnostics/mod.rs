@@ -27,7 +27,7 @@ pub struct Diagnostics {
 
 impl Context<'_, '_> {
     #[inline]
-    pub fn note_duration(&mut self, call: Call, duration: Nanos) {
+    pub fn note_duration(&mut self, call: &Call, duration: Nanos) {
         let threshold = u64::try_from(self.db.config().slowlog_log_slower_than);
         if threshold.is_ok_and(|micros| duration.micros() >= micros) && !call.command.is(Flags::SKIP_SLOWLOG) {
             self.log_slow(call, duration);
@@ -37,7 +37,7 @@ impl Context<'_, '_> {
 }
 
 /// A command's words, with any password hidden.
-fn redacted<'a>(Call { command, request, .. }: Call<'a>) -> impl ExactSizeIterator<Item = &'a [u8]> {
+fn redacted<'a>(&Call { command, request, .. }: &Call<'a>) -> impl ExactSizeIterator<Item = &'a [u8]> {
     let follows = move |index: usize, distance: usize, words: &[&str]| {
         let earlier = index.checked_sub(distance).and_then(|index| request.get(index));
         earlier.is_some_and(|earlier| words.iter().any(|word| earlier.eq_ignore_ascii_case(word.as_bytes())))

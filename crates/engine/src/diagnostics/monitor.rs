@@ -19,7 +19,7 @@ impl Context<'_, '_> {
     }
 
     #[cold]
-    pub fn feed_monitors(&mut self, call: Call) {
+    pub fn feed_monitors(&mut self, call: &Call) {
         let (engine, peer) = (self.engine(), &self.session.client.peer);
         let source = match self.caller {
             Caller::Script => "lua".to_owned(),

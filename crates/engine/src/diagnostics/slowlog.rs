@@ -28,7 +28,7 @@ pub struct SlowLog {
 
 impl Context<'_, '_> {
     #[cold]
-    pub(super) fn log_slow(&mut self, call: Call, duration: Nanos) {
+    pub(super) fn log_slow(&mut self, call: &Call, duration: Nanos) {
         let shorten = |word: &[u8]| match word.split_at_checked(MAX_WORD_LEN) {
             Some((start, rest @ [_, ..])) => [start, format!("... ({} more bytes)", rest.len()).as_bytes()].concat(),
             _ => word.to_vec(),

@@ -166,23 +166,30 @@ impl<'e> Keyspace<'e> {
 /// The one lookup. No command sees a key past its deadline. For a hash's fields, see [`members`].
 #[inline(always)]
 fn lookup(shard: &mut Shard, env: &mut Env, db: DbId, key: Key) -> Option<Place> {
-    let place = shard.store.find(db, key)?;
-    if place.is_due(env.now) { lookup_due(shard, env, key, place) } else { Some(place) }
+    // A loop, so that the place comes from one spot and stays in registers.
+    let mut is_checked = false;
+    loop {
+        let place = shard.store.find(db, key)?;
+        if !place.is_due(env.now) || is_checked {
+            return Some(place);
+        }
+        is_checked = true;
+        expire_on_lookup(shard, env, db, key)?;
+    }
 }
 
+/// Deals with a key that is due. Returns nothing if it is dead.
 #[cold]
-fn lookup_due(shard: &mut Shard, env: &mut Env, key: Key, place: Place) -> Option<Place> {
-    if !place.is_expired(env.now) {
-        if !env.gate.contains(Gate::PAUSED) {
-            members::expire(shard, env, key, place, members::LOOKUP_STEP);
-        }
-        return shard.store.find(place.db, key);
+fn expire_on_lookup(shard: &mut Shard, env: &mut Env, db: DbId, key: Key) -> Option<()> {
+    let place = shard.store.find(db, key)?;
+    let is_dead = place.is_expired(env.now);
+    match is_dead {
+        // A pause promises that the data stands still, so what is dead is only hidden.
+        _ if env.gate.contains(Gate::PAUSED) => {}
+        true => env.remove(shard, &place, Removal::Expired),
+        false => members::expire(shard, env, key, place, members::LOOKUP_STEP),
     }
-    // A pause promises that the data stands still, so the key is only hidden.
-    if !env.gate.contains(Gate::PAUSED) {
-        env.remove(shard, &place, Removal::Expired);
-    }
-    None
+    (!is_dead).then_some(())
 }
 
 /// Deals with a key that the deadline index gave up: removes it, or some of its members.

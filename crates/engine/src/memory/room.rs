@@ -97,7 +97,7 @@ impl Env<'_> {
 impl Keyspace<'_> {
     /// The room that a large request of `size` bytes needs, less what it frees by replacing a key.
     #[cold]
-    pub fn growth(&mut self, Call { command, request, .. }: Call, size: usize) -> Result<usize, Busy> {
+    pub fn growth(&mut self, &Call { command, request, .. }: &Call, size: usize) -> Result<usize, Busy> {
         let Some(name) = request.get(1).filter(|_| command.is(Flags::REPLACES)) else {
             return Ok(size);
         };

@@ -74,7 +74,7 @@ impl Engine {
 
 impl Context<'_, '_> {
     /// Remembers the keys of a read for a client that caches them.
-    pub fn track_keys(&mut self, Call { command, request, .. }: Call) {
+    pub fn track_keys(&mut self, &Call { command, request, .. }: &Call) {
         // A script's keys are tracked as it reads them.
         if command.is(Flags::NO_MANDATORY_KEYS) || !self.session.caches_this_command() {
             return;

@@ -141,12 +141,12 @@ impl Env<'_> {
 impl Keyspace<'_> {
     /// Takes every shard before a write that may wake a client, whose command may use any of them.
     #[inline(always)]
-    pub fn widen_for_waiters(&mut self, call: Call) -> Result<(), Busy> {
+    pub fn widen_for_waiters(&mut self, call: &Call) -> Result<(), Busy> {
         let has_waiters = |shard| !self.locks.get(shard).observers.waited.0.is_empty();
         if self.locks.held().any(has_waiters) && self.may_wake(call) { self.locks.acquire_all() } else { Ok(()) }
     }
 
-    fn may_wake(&self, Call { command, request, .. }: Call) -> bool {
+    fn may_wake(&self, &Call { command, request, .. }: &Call) -> bool {
         command.is(Flags::RUNS_QUEUE)
             || command.keys_in(request).any(|(name, _)| {
                 let waited = &self.locks.get(self.env.engine.shard_of(self.key(name).hash)).observers.waited;
@@ -200,7 +200,7 @@ impl Keyspace<'_> {
         let (mut reply, mut session) = (Reply::new(waiter.protocol), Session::new(waiter.client.clone(), true));
         let mut cx =
             Context { db: self, reply: &mut reply, session: &mut session, caller: Caller::Waker, pump: &mut || () };
-        cx.call(Call { command: waiter.command, request: waiter.request.as_request(), hash: None });
+        cx.call(&Call { command: waiter.command, request: waiter.request.as_request(), hash: None });
         self.env.gate = gate;
         let is_over = !reply.is_empty();
         if is_over {

@@ -10,6 +10,7 @@ use ebb_resp::Reply;
 use ebb_store::{Store, UnixMillis};
 
 use super::Worker;
+use crate::client::Block;
 use crate::config::ExpireStrategy;
 use crate::engine::Gate;
 use crate::expiry::SampledCycle;
@@ -57,7 +58,13 @@ impl Worker<'_> {
             Err(Busy) => RETRY,
         };
         self.let_go();
-        let spare = self.reply.capacity() + self.spare_inputs.iter().map(|input| input.memory()).sum::<usize>();
+        let spare = self.reply.capacity()
+            + self
+                .spare_inputs
+                .iter()
+                .map(|input| input.memory())
+                .chain(self.spare_outboxes.iter().map(Block::memory))
+                .sum::<usize>();
         self.db
             .env
             .engine

@@ -1,6 +1,6 @@
 //! A connection's buffers, and where it stands between turns.
 
-use crate::client::{Input, Output, Session, Status};
+use crate::client::{Block, Input, Output, Session, Status};
 use crate::command::Command;
 use crate::host::Nanos;
 use crate::keyspace::Env;
@@ -9,10 +9,28 @@ use crate::pubsub::Topic;
 /// With this much unsent, a client's commands are held back.
 pub const BACKLOG: usize = 256 * 1024;
 
+/// Why a connection's commands stopped running.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    NoInput,
+    EndOfTurn,
+    Backlog,
+    Until(Nanos),
+}
+
 pub struct Connection {
     pub(super) session: Session,
     pub(super) input: Option<Box<Input>>,
     pub(super) output: Output,
+    /// The replies of this turn, while they wait for the rest of the group. Nothing is then in `output`.
+    pub(super) outbox: Option<Block>,
+    /// Where its ready commands start in the worker's lookahead.
+    pub(super) position: usize,
+    pub(super) stop: Stop,
+    /// The socket has taken all that it was offered in this turn.
+    pub(super) is_writable: bool,
+    /// Its status may show unsent replies.
+    pub(super) was_backed_up: bool,
     pub(super) last_command: Option<&'static Command>,
     pub(super) commands: u64,
     pub(super) bytes_in: u64,
@@ -42,6 +60,11 @@ impl Connection {
         Self {
             input: None,
             output: Output::default(),
+            outbox: None,
+            position: 0,
+            stop: Stop::NoInput,
+            is_writable: true,
+            was_backed_up: false,
             last_command: None,
             commands: 0,
             bytes_in: 0,

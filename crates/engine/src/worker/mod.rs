@@ -2,24 +2,26 @@
 //!
 //! 1. wait for sockets, for as long as [`Worker::background`] said;
 //! 2. add the connections from [`Worker::take_ready`] to those that the wait gave;
-//! 3. for a few connections at a time: [`Worker::receive`] each, then [`Worker::warm`] each, then [`Worker::serve`] each,
-//!    so that their cache misses overlap;
+//! 3. for a group of connections: [`Worker::receive`] each, [`Worker::prepare`] each, [`Worker::run`] each, and
+//!    [`Worker::send`] each. Their cache misses then overlap, and system calls do not come between their commands;
 //! 4. call [`Worker::background`].
 
 mod background;
 mod connection;
 mod inbox;
+mod lookahead;
 mod receive;
-mod serve;
+mod run;
+mod send;
 
 use ebb_resp::Reply;
 
 pub use connection::Connection;
 pub use inbox::{Inbox, Wakes};
 pub use receive::Readiness;
-pub use serve::Next;
+pub use send::Next;
 
-use crate::client::{Client, Input, Session};
+use crate::client::{Block, Client, Input, Session};
 use crate::engine::Engine;
 use crate::host::{Nanos, Peer};
 use crate::keyspace::Keyspace;
@@ -32,19 +34,26 @@ const DENIED: &str = "DENIED Ebb is running in protected mode: it has no passwor
 pub struct Worker<'e> {
     index: usize,
     db: Keyspace<'e>,
-    /// The replies of the connection being served. Most go straight from here to its socket.
+    /// The replies of the connection whose commands are running.
     reply: Reply,
     reply_meter: Meter,
     #[allow(clippy::vec_box, reason = "connections hold them boxed, to be small when idle")]
     spare_inputs: Vec<Box<Input>>,
+    spare_outboxes: Vec<Block>,
+    lookahead: lookahead::Lookahead<'e>,
+    is_new_group: bool,
+    /// Whether commands have run since [`Worker::let_go`].
+    has_run: bool,
     upkeep: background::Upkeep,
 }
 
 impl<'e> Worker<'e> {
     /// One thread must make all the workers that have one `index`.
     pub fn new(engine: &'e Engine, index: usize) -> Self {
-        let (reply, reply_meter, spare_inputs, upkeep) = Default::default();
-        Self { index, db: Keyspace::new(engine, index), reply, reply_meter, spare_inputs, upkeep }
+        let (reply, reply_meter, spare_inputs, spare_outboxes, lookahead, is_new_group, has_run, upkeep) =
+            Default::default();
+        let db = Keyspace::new(engine, index);
+        Self { index, db, reply, reply_meter, spare_inputs, spare_outboxes, lookahead, is_new_group, has_run, upkeep }
     }
 
     /// Takes on a client, which the host knows as `token`, or gives the reply to turn it away with.
@@ -91,6 +100,7 @@ impl<'e> Worker<'e> {
     /// Ends a stretch of work: unlocks, and tells other workers what they need to know.
     #[inline]
     fn let_go(&mut self) {
+        self.has_run = false;
         self.db.env.send_broadcasts();
         self.db.locks.release();
         self.reply_meter.set(self.reply.capacity());

@@ -1,4 +1,4 @@
-//! The first half of a connection's turn: one read, and the start of prefetching.
+//! The start of a connection's turn: one read, and parsing.
 
 use std::io::{ErrorKind, Read};
 
@@ -29,6 +29,7 @@ impl Worker<'_> {
         connection.is_readable |= readiness != Readiness::Quiet;
         connection.is_hung_up |= readiness == Readiness::HungUp;
         connection.awaits_room = false;
+        self.is_new_group = true;
         if !connection.is_readable || connection.is_at_end {
             return;
         }
@@ -36,7 +37,7 @@ impl Worker<'_> {
         if input.make_room().is_none_or(|size| self.grow(connection, &mut input, size)) {
             self.read(connection, &mut input, source);
         }
-        input.parse(self.db.env.engine, connection.session.db, self.limits(connection.session.authenticated));
+
         connection.input = Some(input);
     }
 
@@ -91,11 +92,19 @@ impl Worker<'_> {
         has_grown
     }
 
-    /// Starts to fetch the records that a connection's next commands need.
+    /// Parses a connection's next commands, and lines their keys up for prefetching.
     #[inline]
-    pub fn warm(&self, connection: &Connection) {
-        if let Some(input) = &connection.input {
-            input.warm(self.db.env.engine, connection.session.db);
+    pub fn prepare(&mut self, connection: &mut Connection) {
+        if std::mem::take(&mut self.is_new_group) {
+            // After the reads, so that the time is no earlier than any request.
+            self.db.refresh();
+            self.lookahead.clear();
+        }
+        let (engine, session) = (self.db.env.engine, &connection.session);
+        if let Some(input) = &mut connection.input {
+            input.parse(&engine.hasher, self.limits(session.authenticated));
+            let hints = input.ready().iter().map(|parsed| engine.hint(session.db, parsed.hash?));
+            connection.position = self.lookahead.extend(hints);
         }
     }
 }

@@ -252,8 +252,9 @@ impl TestServer {
         let (worker, (socket, link)) = (&mut self.workers[token % count], &mut self.links[token]);
         while let Some(connection) = link {
             worker.receive(connection, std::mem::take(&mut readiness), socket);
-            worker.warm(connection);
-            match worker.serve(connection, socket, &mut || ()) {
+            worker.prepare(connection);
+            worker.run(connection, socket, &mut || ());
+            match worker.send(connection, socket) {
                 Next::Again => {}
                 Next::Close => worker.disconnect(link.take().unwrap()),
                 Next::Wait | Next::WaitToWrite => break,

@@ -67,6 +67,14 @@ impl SlotHints {
         (0..lines).for_each(|line| prefetch(address + last.min(line * 64)));
     }
 
+    /// Prefetches the usual header of a record, which may lie across two lines.
+    #[inline(always)]
+    pub fn prefetch_head(&self, handle: Handle) {
+        let address = Shape(self.0.get(handle.span())).address(handle.slot());
+        prefetch(address);
+        prefetch(address + 11);
+    }
+
     /// Prefetches a slot, up to where the processor's own prefetching takes over.
     #[inline(always)]
     pub fn prefetch_whole(&self, handle: Handle) {

@@ -20,7 +20,7 @@ impl Store {
     /// Frees some of a flushed database, or tries to merge two sparse segments. Returns whether there was work.
     pub fn tidy(&mut self) -> bool {
         if let Some(segment) = self.flushed.pop() {
-            segment.handles().for_each(|handle| self.heap.hints().prefetch(handle, 1));
+            segment.handles().for_each(|handle| self.heap.hints().prefetch_head(handle));
             segment.handles().for_each(|handle| self.free_record(handle, &Head::read(self.heap.get(handle))));
             return true;
         }

@@ -72,7 +72,7 @@ impl Scripts {
     }
 
     /// Whether a call runs a script that has declared that it will not write.
-    pub fn is_read_only(&self, Call { command, request, .. }: Call) -> bool {
+    pub fn is_read_only(&self, &Call { command, request, .. }: &Call) -> bool {
         let (name, mut scripting) = (request.get(1).unwrap_or_default(), self.scripting.try_lock());
         let flags = match (&*command.name, scripting.as_deref_mut()) {
             ("eval", _) => ScriptFlags::of_script(name).ok().flatten(),

@@ -127,7 +127,7 @@ impl Server for Bridge<'_, '_> {
         reply.set_limit(self.db.env.reply_limit());
         let mut cx = Context { db: self.db, reply, session: self.session, caller: Caller::Script, pump: self.pump };
         match admitted {
-            Ok(command) => _ = cx.call(Call { command, request, hash: None }),
+            Ok(command) => _ = cx.call(&Call { command, request, hash: None }),
             Err(error) => cx.reject(resolved.map_or_else(Unresolved::command, Some), error),
         }
         if cx.reply.overflowed() {
@@ -176,7 +176,7 @@ impl Context<'_, '_> {
     /// Shows a script to monitors ahead of the commands that it calls.
     pub(in crate::commands) fn announce_script(&mut self, args: &Args) {
         if self.db.env.gate.contains(Gate::MONITORED) {
-            self.feed_monitors(Call { command: self.db.env.command, request: args.request(), hash: None });
+            self.feed_monitors(&Call { command: self.db.env.command, request: args.request(), hash: None });
         }
     }
 }

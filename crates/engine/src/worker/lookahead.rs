@@ -1,0 +1,61 @@
+//! Prefetching for the commands of a group of connections, in the order that they will run.
+//!
+//! A key costs two cache misses, its bucket and then its record. A prefetch that misses the TLB holds the processor
+//! up, though it can walk a few page tables at once. So a few of each are started together, ahead of their commands.
+
+use ebb_store::BucketHint;
+
+/// How many commands ahead buckets and records are fetched.
+const BUCKETS: usize = 24;
+const RECORDS: usize = 12;
+/// Records are fetched again when only this many are ahead.
+const MARGIN: usize = 4;
+
+#[derive(Default)]
+pub struct Lookahead<'e> {
+    hints: Vec<Option<BucketHint<'e>>>,
+    /// How many have had their buckets fetched, and their records.
+    fetched: usize,
+    warmed: usize,
+}
+
+impl<'e> Lookahead<'e> {
+    pub fn clear(&mut self) {
+        self.hints.clear();
+        (self.fetched, self.warmed) = (0, 0);
+    }
+
+    /// Adds commands, and returns the position of the first.
+    #[inline]
+    pub fn extend(&mut self, hints: impl Iterator<Item = Option<BucketHint<'e>>>) -> usize {
+        let first = self.hints.len();
+        self.hints.extend(hints);
+        self.fetch_buckets(0);
+        first
+    }
+
+    /// Call it as the command at `position` is about to run.
+    #[inline(always)]
+    pub fn reach(&mut self, position: usize) {
+        if self.warmed <= position + MARGIN && self.warmed < self.hints.len() {
+            self.fetch_buckets(position);
+            self.fetch_records(position);
+        }
+    }
+
+    fn fetch_buckets(&mut self, position: usize) {
+        stretch(&self.hints, &mut self.fetched, position, BUCKETS).for_each(BucketHint::fetch);
+    }
+
+    fn fetch_records(&mut self, position: usize) {
+        stretch(&self.hints, &mut self.warmed, position, RECORDS).for_each(BucketHint::record);
+    }
+}
+
+/// Moves `done` to `ahead` past `position`, and gives the hints on the way that are still of use.
+#[inline(always)]
+fn stretch<T: Copy>(hints: &[Option<T>], done: &mut usize, position: usize, ahead: usize) -> impl Iterator<Item = T> {
+    let (start, end) = (position.max(*done), (position + ahead).min(hints.len()));
+    *done = end.max(*done);
+    hints.get(start..end).unwrap_or_default().iter().flatten().copied()
+}
