@@ -107,6 +107,10 @@ impl EventLoop {
         let mut shift = Shift::new(engine, index);
         loop {
             let wait = shift.worker.background();
+            // With every core doing background work, a client on this machine would wait out a whole time slice.
+            if wait.is_zero() && self.queue.is_empty() {
+                std::thread::yield_now();
+            }
             self.round(&mut shift, wait);
         }
     }

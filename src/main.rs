@@ -39,6 +39,9 @@ static ALLOCATOR: ebb_store::CountingAllocator = ebb_store::CountingAllocator;
 /// Room for a script's deepest nesting. Only the part that is used is resident.
 const WORKER_STACK: usize = 4 << 20;
 
+/// About 10,000 small commands a second.
+const BUSY_BYTES_PER_MILLI: u64 = 400;
+
 fn main() -> ExitCode {
     ebb_store::tune_malloc();
     match run(&cli::Cli::parse()) {
@@ -78,8 +81,8 @@ fn run(cli: &cli::Cli) -> Result<()> {
         let (engine, thread) = (engine.clone(), thread::Builder::new().name(format!("worker-{index}")));
         thread.stack_size(WORKER_STACK).spawn(move || event_loop.run(&engine, index))?;
     }
-    let (pages, pager) = (engine.pages(), thread::Builder::new().name("pager".into()));
-    pager.stack_size(256 << 10).spawn(move || use_huge_pages(&pages))?;
+    let (paged, pager) = (engine.clone(), thread::Builder::new().name("pager".into()));
+    pager.stack_size(256 << 10).spawn(move || use_huge_pages(&paged))?;
     let acceptor = thread::Builder::new().name("acceptor".into()).stack_size(256 << 10);
     acceptor.spawn(move || system.listeners.accept_for_ever(poll, &system.doors, &engine))?;
 
@@ -95,11 +98,17 @@ fn run(cli: &cli::Cli) -> Result<()> {
     Ok(())
 }
 
-/// The kernel may take milliseconds to find a huge page, so this has a thread of its own, and rests between.
-fn use_huge_pages(pages: &ebb_store::PagePool) {
+/// The kernel may take milliseconds to find a huge page, so this has a thread of its own, and rests between. A quiet
+/// server has nothing to gain, and is left alone.
+fn use_huge_pages(engine: &Engine) {
+    let (mut input, mut rest) = (0, Duration::ZERO);
     loop {
+        thread::sleep(rest);
+        let arrived = engine.input_bytes().saturating_sub(std::mem::replace(&mut input, engine.input_bytes()));
         let start = Instant::now();
-        thread::sleep(if pages.use_huge_page() { start.elapsed() * 8 } else { Duration::from_millis(500) });
+        let has_worked = arrived > rest.as_millis() as u64 * BUSY_BYTES_PER_MILLI && engine.use_huge_page();
+        rest =
+            if has_worked { (start.elapsed() * 4).max(Duration::from_millis(1)) } else { Duration::from_millis(200) };
     }
 }
 

@@ -16,7 +16,7 @@ use crate::memory::Memory;
 use crate::observers::Trackers;
 use crate::pubsub::PubSub;
 use crate::shard::{Beacon, MAX_SHARDS, ShardCell, ShardId, ShardSet};
-use crate::stats::Stats;
+use crate::stats::{Stat, Stats};
 use crate::worker::Inbox;
 
 bitflags::bitflags! {
@@ -91,9 +91,13 @@ impl Engine {
         engine
     }
 
-    /// The pages that hold the data.
-    pub fn pages(&self) -> PagePool {
-        self.memory.pool.clone()
+    /// Does a step of moving the data to huge pages, which may take milliseconds. Returns whether there was one.
+    pub fn use_huge_page(&self) -> bool {
+        self.memory.pool.use_huge_page()
+    }
+
+    pub fn input_bytes(&self) -> u64 {
+        self.stats.total(Stat::InputBytes)
     }
 
     pub fn config(&self) -> Arc<Config> {

@@ -53,20 +53,40 @@ impl BucketHint<'_> {
         prefetch(self.bucket.address() + 64);
     }
 
-    /// The second step, once the bucket has had time to arrive: fetches the record, or what an insertion needs.
+    /// The second step, once the bucket has had time to arrive: finds the record, or what an insertion needs.
     #[inline(always)]
-    pub fn record(mut self) {
+    pub fn record(mut self) -> RecordHint {
         let (home, mut head) = (self.bucket, BucketHead(self.bucket.head()));
         // A stale bucket may seem to overflow for ever, and few real chains are longer.
         for _ in 0..4 {
             if let Some(slot) = head.matching(self.tag).next() {
-                return self.slots.prefetch_whole(self.bucket.handle(slot));
+                let (address, len) = self.slots.locate(self.bucket.handle(slot));
+                return RecordHint { address, len };
             } else if !head.overflowed() {
                 break;
             }
             self.bucket.index = next_bucket(self.bucket.index);
             head = BucketHead(self.bucket.head());
         }
-        prefetch(home.bound_address());
+        RecordHint { address: home.bound_address(), len: 1 }
+    }
+}
+
+/// Where a record probably is.
+#[derive(Clone, Copy, Default)]
+pub struct RecordHint {
+    address: usize,
+    len: usize,
+}
+
+impl RecordHint {
+    /// Fetches it, up to where the processor's own prefetching takes over.
+    #[inline(always)]
+    pub fn fetch(self) {
+        let last = self.len.saturating_sub(1);
+        [0, last.min(64), last.min(128)].into_iter().for_each(|offset| prefetch(self.address + offset));
+        if last > 128 {
+            (3..(last / 64 + 2).min(16)).for_each(|line| prefetch(self.address + last.min(line * 64)));
+        }
     }
 }

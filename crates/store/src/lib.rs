@@ -22,7 +22,7 @@ mod time;
 
 pub use body::{Body, BodyMut, NodeId};
 pub use hash::{Key, KeyHash, KeyHasher};
-pub use hints::{BucketHint, Hints};
+pub use hints::{BucketHint, Hints, RecordHint};
 pub use pool::{OutOfMemory, PagePool};
 pub use raw::malloc::{CountingAllocator, take_allocated, trim_malloc, tune_malloc};
 pub use record::{Kind, Stamp};

@@ -88,7 +88,7 @@ impl<'e> Keyspace<'e> {
         let engine = self.env.engine;
         let bucket = |key: &Key| engine.hint(self.env.db, key.hash);
         keys.clone().filter_map(bucket).for_each(|hint| hint.fetch());
-        keys.filter_map(bucket).for_each(|hint| hint.record());
+        keys.filter_map(bucket).for_each(|hint| hint.record().fetch());
     }
 
     #[inline(always)]

@@ -20,7 +20,7 @@ use crate::stats::Stat;
 
 const TICK: Nanos = Nanos::from_millis(100);
 const SHORTEST_SLICE: Nanos = Nanos::from_micros(200);
-const LONGEST_SLICE: Nanos = Nanos::from_micros(2000);
+const LONGEST_SLICE: Nanos = Nanos::from_micros(1000);
 const RETRY: Nanos = Nanos::from_millis(5);
 
 #[derive(Default)]
@@ -177,7 +177,7 @@ impl Worker<'_> {
         let engine = self.db.env.engine;
         let (memory, beacon) = (&engine.memory, engine.beacon(shard));
         if self.upkeep.idle_bytes > 0 || memory.is_over_resident_line(self.db.config()) {
-            let released = memory.pool.release(self.upkeep.idle_bytes.clamp(256 << 10, 1 << 20));
+            let released = memory.pool.release(self.upkeep.idle_bytes.clamp(256 << 10, 512 << 10));
             self.upkeep.idle_bytes = if released == 0 { 0 } else { self.upkeep.idle_bytes.saturating_sub(released) };
             if released > 0 {
                 return Ok(true);

@@ -3,11 +3,11 @@
 //! A key costs two cache misses, its bucket and then its record. A prefetch that misses the TLB holds the processor
 //! up, though it can walk a few page tables at once. So a few of each are started together, ahead of their commands.
 
-use ebb_store::BucketHint;
+use ebb_store::{BucketHint, RecordHint};
 
 /// How many commands ahead buckets and records are fetched.
-const BUCKETS: usize = 24;
-const RECORDS: usize = 12;
+const BUCKETS: usize = 32;
+const RECORDS: usize = 16;
 /// Records are fetched again when only this many are ahead.
 const MARGIN: usize = 4;
 
@@ -48,7 +48,11 @@ impl<'e> Lookahead<'e> {
     }
 
     fn fetch_records(&mut self, position: usize) {
-        stretch(&self.hints, &mut self.warmed, position, RECORDS).for_each(BucketHint::record);
+        // All are found before any is fetched, so that no mispredicted branch comes between the prefetches.
+        let mut records = [RecordHint::default(); RECORDS];
+        let hints = stretch(&self.hints, &mut self.warmed, position, RECORDS);
+        let count = records.iter_mut().zip(hints).map(|(record, hint)| *record = hint.record()).count();
+        records[..count].iter().for_each(|record| record.fetch());
     }
 }
 

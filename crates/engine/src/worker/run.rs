@@ -116,8 +116,11 @@ impl<'e> Worker<'e> {
                     if is_tentative {
                         cx.reply.set_limit(mark + LARGE);
                     }
-                    let outcome =
-                        cx.dispatch(&Call { command, request, hash: parsed.hash.filter(|_| command.first_is_key) });
+                    let outcome = cx.dispatch(&Call {
+                        command,
+                        request,
+                        hash: if command.first_is_key { parsed.hash } else { None },
+                    });
                     connection.last_command = Some(command);
                     if is_tentative {
                         self.reply.set_limit(limit);

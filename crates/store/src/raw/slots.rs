@@ -61,28 +61,24 @@ impl SlotHints {
     /// Prefetches up to `lines` cache lines from the start of a slot.
     #[inline(always)]
     pub fn prefetch(&self, handle: Handle, lines: usize) {
-        let shape = Shape(self.0.get(handle.span()));
-        let address = shape.address(handle.slot());
-        let last = shape.slot_size().saturating_sub(1);
+        let (address, len) = self.locate(handle);
+        let last = len.saturating_sub(1);
         (0..lines).for_each(|line| prefetch(address + last.min(line * 64)));
     }
 
     /// Prefetches the usual header of a record, which may lie across two lines.
     #[inline(always)]
     pub fn prefetch_head(&self, handle: Handle) {
-        let address = Shape(self.0.get(handle.span())).address(handle.slot());
+        let (address, _) = self.locate(handle);
         prefetch(address);
         prefetch(address + 11);
     }
 
-    /// Prefetches a slot, up to where the processor's own prefetching takes over.
+    /// A slot's address, and its length unless it has pages of its own.
     #[inline(always)]
-    pub fn prefetch_whole(&self, handle: Handle) {
-        self.prefetch(handle, 3);
-        let size = Shape(self.0.get(handle.span())).slot_size();
-        if size > 128 {
-            self.prefetch(handle, (size / 64 + 2).min(16));
-        }
+    pub fn locate(&self, handle: Handle) -> (usize, usize) {
+        let shape = Shape(self.0.get(handle.span()));
+        (shape.address(handle.slot()), shape.slot_size())
     }
 }
 
