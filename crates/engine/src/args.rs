@@ -165,6 +165,11 @@ impl<'a> Args<'a> {
     }
 }
 
+/// Whether any argument from `index` on is `option`.
+pub fn has_option(request: Request, index: usize, option: &str) -> bool {
+    request.skip(index).iter().any(|word| word.eq_ignore_ascii_case(option.as_bytes()))
+}
+
 #[inline]
 pub fn int(bytes: &[u8]) -> Result<i64> {
     parse_i64(bytes).ok_or(Error::NOT_INTEGER)

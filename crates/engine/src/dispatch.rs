@@ -205,7 +205,7 @@ impl Context<'_, '_> {
     pub fn write_error(&mut self, error: Error, name: &str) {
         let text = error.text(name);
         self.engine().stats.count_error(self.db.env.stats, &text);
-        self.reply.error(text.chars().map(|byte| byte as u8).collect::<Vec<_>>());
+        self.reply.error(text.trim_end_matches(['\r', '\n']).chars().map(|byte| byte as u8).collect::<Vec<_>>());
     }
 
     /// Runs a command whose shards are held. Returns whether it was timed, which is when it may have been slow.

@@ -1,12 +1,17 @@
 //! Redis's glob dialect: `*`, `?`, `[a-z]`, `[^a]` and backslash escapes.
 
+/// As in Redis, a pattern with more runs of `*` than this matches nothing.
+const MAX_STARS: usize = 1000;
+
 /// Takes time proportional to the two lengths multiplied, at worst: only the last `*` is ever retried.
 pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
     let mut retry: Option<(&[u8], &[u8])> = None;
+    let mut stars = 0;
     loop {
         if let [b'*', rest @ ..] = pattern {
-            if rest.is_empty() {
-                return true;
+            stars += usize::from(!rest.starts_with(b"*"));
+            if rest.is_empty() || stars > MAX_STARS {
+                return stars <= MAX_STARS;
             }
             pattern = rest;
             retry = Some((rest, text));

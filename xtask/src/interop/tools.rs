@@ -113,11 +113,11 @@ fn upstream_conf(ebb: &Path, workers: usize) -> Result<()> {
     stock_conf(ebb, workers, &conf)
 }
 
-/// The file is unchanged. Flags keep the server in the foreground and in its temporary folder.
+/// The file is unchanged. Flags keep the server in the foreground and out of the system's folders.
 fn stock_conf(ebb: &Path, workers: usize, conf: &Path) -> Result<()> {
     let mut command = Command::new(ebb);
     command.arg(conf).args(["--io-threads", &workers.to_string(), "--daemonize", "no"]);
-    command.args(["--dir", ".", "--logfile", "", "--pidfile", "server.pid"]);
+    command.args(["--logfile", "", "--pidfile", "", "--dir"]).arg(std::env::temp_dir());
     let server = Server::launch(command, &[])?;
     let mut client = server.connect()?;
     client.run("SET greeting hello")?;

@@ -97,7 +97,17 @@ impl Client {
 
 impl Env<'_> {
     pub fn deliver(&mut self, client: &Client, message: &mut Message<impl Fn(&mut Reply)>) {
-        self.post(client, |mailbox| message.add_to(&mut mailbox.output, mailbox.protocol));
+        match &mut self.held_mail {
+            Some((id, held)) if *id == client.id => message.add_to(held, client.protocol()),
+            _ => self.post(client, |mailbox| message.add_to(&mut mailbox.output, mailbox.protocol)),
+        }
+    }
+
+    /// Sends the mail that a waiting client's own command caused, which had to wait for that command's reply.
+    pub fn release_held_mail(&mut self, client: &Client) {
+        if let Some((_, held)) = self.held_mail.take().filter(|(_, held)| !held.is_empty()) {
+            self.post(client, |mailbox| mailbox.output.append(held));
+        }
     }
 
     /// Ends a client's wait with `reply`.

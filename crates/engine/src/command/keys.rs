@@ -114,8 +114,10 @@ impl KeySpec {
 impl Command {
     /// The keys that a request names, each with its use.
     pub fn keys_in<'a>(&self, request: Request<'a>) -> impl Iterator<Item = (&'a [u8], KeyUse)> {
+        let narrower = self.narrower_use;
         self.keys.iter().filter(|spec| spec.usage != KeyUse::NOT_KEY).flat_map(move |spec| {
-            spec.indexes(request).filter_map(move |index| Some((request.get(index)?, spec.usage)))
+            let usage = narrower.and_then(|narrower| narrower(request)).unwrap_or(spec.usage);
+            spec.indexes(request).filter_map(move |index| Some((request.get(index)?, usage)))
         })
     }
 }

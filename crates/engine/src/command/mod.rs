@@ -6,6 +6,8 @@ mod table;
 pub use keys::{Begin, Find, KeySpec, KeyUse};
 pub use table::{TABLE, Unresolved};
 
+use ebb_resp::Request;
+
 use crate::args::Args;
 use crate::context::Context;
 use crate::error::Result;
@@ -103,6 +105,8 @@ pub struct Command {
     pub arity: i32,
     pub flags: Flags,
     pub keys: Vec<KeySpec>,
+    /// What a request does with its key, where its options make that less than `keys` says.
+    pub narrower_use: Option<fn(Request) -> Option<KeyUse>>,
     pub handler: Handler,
     pub group: &'static str,
     pub categories: Categories,
@@ -149,6 +153,7 @@ impl Command {
             first_is_key,
             has_one_key,
             likely_key: None,
+            narrower_use: None,
         }
     }
 
@@ -160,6 +165,10 @@ impl Command {
     pub fn keys(mut self, spec: KeySpec) -> Self {
         self.keys.push(spec);
         self
+    }
+
+    pub fn narrowed(self, narrower_use: fn(Request) -> Option<KeyUse>) -> Self {
+        Self { narrower_use: Some(narrower_use), ..self }
     }
 
     pub fn event(self, event: &'static str) -> Self {

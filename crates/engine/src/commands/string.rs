@@ -6,6 +6,7 @@ use ebb_store::{Key, UnixMillis};
 
 use super::deadline::{TimeUnit, Ttl, TtlOption};
 use super::prelude::*;
+use crate::args::has_option;
 use crate::keyspace::Entry;
 
 /// IFEQ, IFNE, IFDEQ or IFDNE, with its operand.
@@ -277,7 +278,9 @@ pub fn family() -> Family {
         Command::new(
             "SET key value [NX | XX | IFEQ value | IFNE value | IFDEQ digest | IFDNE digest] [GET] [EX seconds | PX ms | EXAT time | PXAT time | KEEPTTL]",
             -3, replace, set,
-        ).key(KeyUse::MODIFY).doc("Sets a key to a string, whatever it held."),
+        ).key(KeyUse::MODIFY)
+            .narrowed(|request| (!has_option(request, 3, "get")).then_some(KeyUse::OVERWRITE))
+            .doc("Sets a key to a string, whatever it held."),
         Command::new("SETNX key value", 3, Flags::GROW | Flags::FAST, |cx, args| mset(cx, args, Some(false)))
             .key(insert).event("set").doc("Sets a key that does not exist."),
         Command::new("SETEX key seconds value", 4, replace, |cx, args| setex(cx, args, TimeUnit::EX))
@@ -299,7 +302,9 @@ pub fn family() -> Family {
             -4, Flags::GROW | Flags::EXPIRE_EVENT_FIRST, msetex,
         ).keys(counted_pairs).event("set").doc("Sets several keys with one deadline."),
         Command::new("DELEX key [IFEQ value | IFNE value | IFDEQ digest | IFDNE digest]", -2, write, delex)
-            .key(KeyUse::REMOVE).doc("Deletes a key, if its string passes a test."),
+            .key(KeyUse::REMOVE)
+            .narrowed(|request| (request.len() < 4).then_some(KeyUse::RM | KeyUse::DELETE))
+            .doc("Deletes a key, if its string passes a test."),
         Command::new("DELIFEQ key value", 3, write, delifeq).key(KeyUse::REMOVE).doc("Deletes a key that holds this string."),
         Command::new("DIGEST key", 2, read, digest).key(KeyUse::READ).doc("Returns a string's XXH3 hash."),
         Command::new("STRLEN key", 2, read, strlen).key(KeyUse::RO).doc("Returns a string's length."),

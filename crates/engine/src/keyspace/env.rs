@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ebb_store::{DbId, UnixMillis};
 
-use crate::client::ClientId;
+use crate::client::{ClientId, Output};
 use crate::command::{Command, TABLE};
 use crate::config::Config;
 use crate::engine::{Engine, Gate};
@@ -41,6 +41,8 @@ pub struct Env<'e> {
     /// Keys that changed while clients wait for them.
     pub ready: Vec<(DbId, Box<[u8]>)>,
     pub broadcasts: Broadcasts,
+    /// The waiting client whose command is running, and the mail for it so far.
+    pub held_mail: Option<(ClientId, Output)>,
 }
 
 impl<'e> Env<'e> {
@@ -65,6 +67,7 @@ impl<'e> Env<'e> {
             has_chores: false,
             ready: Vec::new(),
             broadcasts: Broadcasts::default(),
+            held_mail: None,
         };
         env.refresh();
         env

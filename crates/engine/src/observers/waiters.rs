@@ -197,6 +197,7 @@ impl Keyspace<'_> {
         // Monitors saw the command when it was sent.
         let gate = self.env.gate;
         self.env.gate -= Gate::MONITORED;
+        self.env.held_mail = Some((waiter.client.id, Default::default()));
         let (mut reply, mut session) = (Reply::new(waiter.protocol), Session::new(waiter.client.clone(), true));
         let mut cx =
             Context { db: self, reply: &mut reply, session: &mut session, caller: Caller::Waker, pump: &mut || () };
@@ -206,6 +207,7 @@ impl Keyspace<'_> {
         if is_over {
             self.end_wait(waiter, |empty| *empty = reply);
         }
+        self.env.release_held_mail(&waiter.client);
         is_over
     }
 

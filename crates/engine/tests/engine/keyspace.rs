@@ -52,5 +52,7 @@ fn the_command_table_finds_keys() {
     let mut db = TestServer::new();
     db.run("COMMAND GETKEYS MSETEX 2 a 1 b 2 EX 5").is("[a, b]");
     db.run("COMMAND GETKEYS EVAL script 1 a b").is("[a]");
+    db.run("COMMAND GETKEYSANDFLAGS SET k v").is("[[k, [OW, update]]]");
+    db.run("COMMAND GETKEYSANDFLAGS SET k v GET").is("[[k, [RW, access, update]]]");
     db.run("COMMAND GETKEYS PING").fails("ERR The command has no key");
 }

@@ -29,6 +29,17 @@ fn a_read_key_is_invalidated_once_by_a_write_expiry_or_eviction() {
 }
 
 #[test]
+fn a_blocked_command_is_answered_before_the_invalidations_that_it_causes() {
+    let mut db = TestServer::new();
+    let client = caching(&mut db, "");
+    db.run_on(client, "LLEN to").is(0);
+    db.send(client, "BLMOVE from to LEFT LEFT 0");
+    db.run("RPUSH from job").is(1);
+    db.reply(client).is("job");
+    assert_eq!(notices(&mut db, client), ["[to]"]);
+}
+
+#[test]
 fn optin_tracks_only_what_was_asked_for() {
     let mut db = TestServer::new();
     let client = caching(&mut db, "OPTIN");

@@ -22,7 +22,9 @@ const CLOCK_SKEW_SECONDS: u64 = 10;
 
 /// Makes the two replies equal if they differ only in what is undefined.
 pub fn reconcile(command: &Command, ebb: &mut Frame, redis: &mut Frame) {
-    if let Some(relayed) = command.relayed() {
+    if let Some(mut relayed) = command.relayed() {
+        // Maps that pass through Lua tables come out in no defined order.
+        relayed.loose |= relayed.name() == "xinfo" && command.word(1).contains("setresp");
         return reconcile(&relayed, ebb, redis);
     }
     for reply in [&mut *ebb, &mut *redis] {

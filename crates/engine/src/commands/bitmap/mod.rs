@@ -8,6 +8,7 @@ use ebb_resp::number::parse_i64;
 
 use super::prelude::*;
 use super::string::clamp_range;
+use crate::args::has_option;
 use crate::args::int;
 use crate::keyspace::Keyspace;
 
@@ -167,7 +168,9 @@ pub fn family() -> Family {
         Command::new(
             "BITFIELD key [GET type offset | [OVERFLOW WRAP | SAT | FAIL] SET type offset value | INCRBY type offset increment ...]",
             -2, Flags::GROW, |cx, args| field::run(cx, args, true),
-        ).key(KeyUse::MODIFY).doc("Reads and changes integers of any width in a string."),
+        ).key(KeyUse::MODIFY)
+            .narrowed(|request| ["set", "incrby"].iter().all(|write| !has_option(request, 2, write)).then_some(KeyUse::READ))
+            .doc("Reads and changes integers of any width in a string."),
         Command::new("BITFIELD_RO key [GET type offset ...]", -2, read, |cx, args| field::run(cx, args, false))
             .key(KeyUse::READ).doc("Reads integers of any width in a string."),
     ];
