@@ -67,7 +67,7 @@ impl Extents {
     pub fn take_aligned(&mut self, most: usize, unit: usize) -> Option<Extent> {
         let &(len, start) = self.by_len.last()?;
         let end = (start + len) / unit * unit;
-        let first = start.next_multiple_of(unit).max(end.saturating_sub(most.next_multiple_of(unit)));
+        let first = start.next_multiple_of(unit).max(end.saturating_sub(most.min(len).next_multiple_of(unit)));
         (first < end).then(|| self.carve(Extent { start, len }, Extent { start: first, len: end - first }))
     }
 

@@ -6,7 +6,7 @@ use ebb_store::{Key, UnixMillis};
 
 use super::deadline::{TimeUnit, Ttl, TtlOption};
 use super::prelude::*;
-use crate::args::has_option;
+use crate::args::{Word, has_option};
 use crate::keyspace::Entry;
 
 /// IFEQ, IFNE, IFDEQ or IFDNE, with its operand.
@@ -112,6 +112,11 @@ fn set(cx: &mut Context, args: &mut Args) -> Result {
         (false, false) => cx.reply.null(),
     }
     Ok(())
+}
+
+fn use_of_set(request: ebb_resp::Request) -> Option<KeyUse> {
+    let compares = request.skip(3).iter().any(|word| Comparison::named(&Word::new(word), word).is_some());
+    (!has_option(request, 3, "get")).then_some(if compares { KeyUse::EDIT } else { KeyUse::OVERWRITE })
 }
 
 fn setex(cx: &mut Context, args: &mut Args, unit: TimeUnit) -> Result {
@@ -279,7 +284,7 @@ pub fn family() -> Family {
             "SET key value [NX | XX | IFEQ value | IFNE value | IFDEQ digest | IFDNE digest] [GET] [EX seconds | PX ms | EXAT time | PXAT time | KEEPTTL]",
             -3, replace, set,
         ).key(KeyUse::MODIFY)
-            .narrowed(|request| (!has_option(request, 3, "get")).then_some(KeyUse::OVERWRITE))
+            .narrowed(use_of_set)
             .doc("Sets a key to a string, whatever it held."),
         Command::new("SETNX key value", 3, Flags::GROW | Flags::FAST, |cx, args| mset(cx, args, Some(false)))
             .key(insert).event("set").doc("Sets a key that does not exist."),
