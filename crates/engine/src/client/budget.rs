@@ -3,12 +3,16 @@
 //! Where it can, the server makes a client wait rather than closing it. Once buffers take half of the bound, large
 //! requests and replies go one at a time. Past the bound, the client most to blame is closed.
 
+use std::collections::VecDeque;
+use std::sync::Arc;
+
 use parking_lot::Mutex;
 
 use super::{Client, ClientId};
 use crate::config::ClientMemory;
 use crate::host::Nanos;
 use crate::keyspace::Env;
+use crate::memory::Meter;
 use crate::stats::Stat;
 
 /// A client whose buffers have not moved for this long is taken to have stopped.
@@ -16,9 +20,16 @@ pub const STALL: Nanos = Nanos::from_millis(1000);
 
 #[derive(Default)]
 pub struct Admission {
-    /// The client whose turn it is to be large, and when it last made progress.
-    holder: Mutex<Option<(ClientId, Nanos)>>,
+    turns: Mutex<Turns>,
     next_check: Mutex<Nanos>,
+}
+
+#[derive(Default)]
+struct Turns {
+    /// The client whose turn it is to be large, then those that wait.
+    line: VecDeque<Arc<Client>>,
+    /// When the first last made progress.
+    progress: Nanos,
 }
 
 impl Client {
@@ -35,7 +46,8 @@ impl Env<'_> {
     pub fn buffers_exceed(&self, divisor: usize, bytes: usize) -> bool {
         let memory = &self.engine.memory;
         self.config.maxmemory_clients == ClientMemory::Auto
-            && memory.buffers.get() + bytes > memory.buffer_cap(&self.config) / divisor
+            && (memory.buffers.get() + bytes).saturating_add_signed(Meter::unsettled())
+                > memory.buffer_cap(&self.config) / divisor
     }
 
     /// The longest reply that one turn may build. No reply made of stored data comes near it.
@@ -44,18 +56,39 @@ impl Env<'_> {
         self.config.proto_max_bulk_len + 16 * self.engine.memory.data.get()
     }
 
-    /// Gives a client the one turn at being large, or keeps it there, unless another has it and is making progress.
-    pub fn admit(&self, client: ClientId, progress: Nanos) -> bool {
-        let mut holder = self.engine.clients.admission.holder.lock();
-        let is_free = holder.is_none_or(|(id, progress)| id == client || self.time.uptime - progress > STALL);
-        if is_free {
-            *holder = Some((client, progress));
+    /// Puts a client in line to be large. It is roused when its turn comes.
+    pub fn join_line(&self, client: &Arc<Client>) {
+        let mut turns = self.engine.clients.admission.turns.lock();
+        if turns.line.is_empty() {
+            turns.progress = self.time.uptime;
         }
-        is_free
+        turns.line.push_back(client.clone());
     }
 
-    pub fn end_admission(&self, client: ClientId) {
-        self.engine.clients.admission.holder.lock().take_if(|(id, _)| *id == client);
+    /// Whether it is the turn of a client in line, which last made progress at `progress`. One that has stopped goes
+    /// to the back.
+    pub fn has_turn(&mut self, client: ClientId, progress: Nanos) -> bool {
+        let mut turns = self.engine.clients.admission.turns.lock();
+        if turns.line[0].id == client {
+            turns.progress = turns.progress.max(progress);
+        } else if self.time.uptime - turns.progress > STALL {
+            turns.line.rotate_left(1);
+            self.start_turn(&mut turns);
+        }
+        turns.line[0].id == client
+    }
+
+    pub fn leave_line(&mut self, client: ClientId) {
+        let mut turns = self.engine.clients.admission.turns.lock();
+        let position = turns.line.iter().position(|other| other.id == client);
+        if position.and_then(|position| turns.line.remove(position)).is_some() && position == Some(0) {
+            self.start_turn(&mut turns);
+        }
+    }
+
+    fn start_turn(&mut self, turns: &mut Turns) {
+        turns.progress = self.time.uptime;
+        turns.line.front().inspect(|client| self.rouse(client));
     }
 
     /// Closes clients until their buffers fit. Returns whether they were over the bound.

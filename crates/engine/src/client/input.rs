@@ -58,6 +58,12 @@ impl Input {
         self.memory() <= 4 * USUAL
     }
 
+    /// Whether the commands that have run from it needed more than the usual size.
+    #[inline]
+    pub fn was_large(&self) -> bool {
+        self.consumed > USUAL
+    }
+
     /// Whether it ends in the middle of the next command to run.
     #[inline]
     pub fn is_starved(&self) -> bool {
@@ -81,13 +87,15 @@ impl Input {
         self.meter.set(self.bytes.len() + parsed);
     }
 
-    /// Gives back the room that a waiting client does not use.
+    /// Gives back the room that is neither used nor about to be.
     pub fn trim(&mut self) {
-        if self.bytes.len() > 2 * self.len() + 256 {
+        let awaited = self.parser.awaited_len().saturating_sub(self.filled).min(8 * self.len());
+        if self.bytes.len() > 2 * self.len() + 256 + if self.len() < USUAL { 0 } else { awaited } {
             self.drop_consumed();
-            self.spans.shrink_to_fit();
-            self.window.shrink_to_fit();
-            self.resize(self.filled);
+            // Copies, since shrinking in place would leave holes just too small for the next buffer.
+            (self.bytes, self.spans, self.window) =
+                (self.bytes[..self.filled].to_vec(), self.spans.to_vec(), self.window.to_vec());
+            self.measure();
         }
     }
 

@@ -22,7 +22,13 @@ impl Meter {
         self.0
     }
 
-    /// The change on this thread since it last asked.
+    /// The change on this thread that the accounts do not have yet.
+    #[inline]
+    pub fn unsettled() -> isize {
+        METERED.get()
+    }
+
+    /// The same, which then starts again from zero.
     #[inline]
     pub(super) fn take() -> isize {
         METERED.take()

@@ -23,6 +23,8 @@ pub struct Ledger {
     allowance: isize,
     /// Growth since resident memory was last checked.
     unchecked: usize,
+    /// The heap's resident bytes at that check.
+    resident: usize,
     /// Whether the last check found no room, and nothing to evict.
     pub is_full: bool,
 }
@@ -127,6 +129,7 @@ impl Keyspace<'_> {
             && !self.env.engine.memory.pool.is_exhausted();
         if self.env.ledger.unchecked + need >= BATCH {
             fits &= self.squeeze(near, need)?;
+            self.env.ledger.resident = self.env.engine.memory.pool.resident();
         }
         self.env.settle_data();
         self.env.ledger.is_full = !fits;
@@ -180,9 +183,10 @@ impl Keyspace<'_> {
     /// Returns whether writes may go on.
     fn squeeze(&mut self, near: Option<ShardId>, need: usize) -> Result<bool, Busy> {
         let (engine, memory) = (self.env.engine, &self.env.engine.memory);
-        let owed = 2 * (std::mem::take(&mut self.env.ledger.unchecked) + need);
+        let risen = memory.pool.resident().saturating_sub(self.env.ledger.resident);
+        let owed = 2 * (std::mem::take(&mut self.env.ledger.unchecked) + need) + risen;
         let goal = memory.resident_excess(self.config()).saturating_sub(owed);
-        let mut evictions = owed;
+        let mut evictions = owed - risen;
         while memory.resident_excess(self.config()) > goal {
             if memory.pool.release(owed.max(256 * 1024)) > 0 {
                 continue;

@@ -27,6 +27,8 @@ const RETRY: Nanos = Nanos::from_millis(5);
 pub struct Upkeep {
     /// When the present round of the host's loop began.
     pub woke: Nanos,
+    /// Whether a large request has come since the last tick.
+    pub needs_large_inputs: bool,
     next_tick: Nanos,
     ticks: u64,
     cycle: SampledCycle,
@@ -211,7 +213,10 @@ impl Worker<'_> {
     fn tick(&mut self, now: Nanos) {
         self.upkeep.next_tick = now + TICK;
         self.upkeep.ticks += 1;
-        self.spare_inputs.retain(|input| input.is_usual());
+        if !std::mem::take(&mut self.upkeep.needs_large_inputs) || self.db.env.buffers_exceed(2, 0) {
+            self.spare_inputs.retain(|input| input.is_usual());
+            self.spare_inputs.truncate(32);
+        }
         if self.reply.capacity() > 128 * 1024 {
             self.reply = Reply::default();
         }
@@ -232,7 +237,7 @@ impl Worker<'_> {
         }
         let allocated = memory.buffers.get() + memory.overhead.get();
         self.upkeep.allocated_peak = self.upkeep.allocated_peak.max(allocated);
-        if self.upkeep.allocated_peak > allocated + allocated / 8 + (1 << 20) {
+        if self.upkeep.allocated_peak > allocated + allocated / 8 + (1 << 20) || env.buffers_exceed(2, 0) {
             self.upkeep.allocated_peak = allocated;
             ebb_store::trim_malloc();
         }

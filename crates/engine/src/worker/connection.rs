@@ -4,8 +4,11 @@ use crate::client::{Block, Input, Output, Session, Status};
 use crate::command::Command;
 use crate::host::Nanos;
 use crate::keyspace::Env;
+use crate::memory::LARGE;
 use crate::pubsub::Topic;
 
+/// How often a client in line looks whether the one ahead has stopped.
+pub const IN_LINE: Nanos = Nanos::from_millis(100);
 /// With this much unsent, a client's commands are held back.
 pub const BACKLOG: usize = 256 * 1024;
 
@@ -49,6 +52,7 @@ pub struct Connection {
     pub(super) awaits_room: bool,
     /// Its next reply is large, and must wait for its turn at that.
     pub(super) is_heavy: bool,
+    pub(super) is_in_line: bool,
     pub(super) is_admitted: bool,
     /// Its last commands were longer than their replies, so running more frees memory.
     pub(super) is_thrifty: bool,
@@ -78,6 +82,7 @@ impl Connection {
             is_at_end: false,
             awaits_room: false,
             is_heavy: false,
+            is_in_line: false,
             is_admitted: false,
             is_thrifty: false,
             is_paused: false,
@@ -103,11 +108,23 @@ impl Connection {
         }
     }
 
-    #[inline]
-    pub(super) fn admit(&mut self, env: &Env) -> bool {
-        self.is_admitted =
-            env.admit(self.session.client.id, if self.is_admitted { self.progress } else { env.time.uptime });
+    /// Asks for the turn at being large. Waiting for it does not count as having stopped.
+    pub(super) fn admit(&mut self, env: &mut Env) -> bool {
+        if !std::mem::replace(&mut self.is_in_line, true) {
+            env.join_line(&self.session.client);
+        }
+        if !self.is_admitted && self.output.len() < LARGE {
+            self.progress = env.time.uptime;
+        }
+        self.is_admitted = env.has_turn(self.session.client.id, self.progress);
         self.is_admitted
+    }
+
+    pub(super) fn leave_line(&mut self, env: &mut Env) {
+        if std::mem::take(&mut self.is_in_line) {
+            self.is_admitted = false;
+            env.leave_line(self.session.client.id);
+        }
     }
 
     #[inline]

@@ -76,7 +76,7 @@ impl<'e> Worker<'e> {
         let (engine, client) = (self.db.env.engine, connection.session.client.clone());
         self.db.env.close(&client);
         engine.clients.remove(client.id);
-        self.db.env.end_admission(client.id);
+        connection.leave_line(&mut self.db.env);
         self.set_timer(&mut connection, Nanos::NEVER);
         self.context(&mut connection, &mut || ()).leave_all_modes();
         if let Some(waiter) = connection.session.waiter.take() {

@@ -22,8 +22,11 @@ pub enum Readiness {
 /// How long a client must have taken no replies before more of its pipeline is read than can be run.
 pub const PATIENCE: Nanos = Nanos::from_millis(1);
 
+/// The most reads in one turn.
+const READS: usize = 4;
+
 impl Worker<'_> {
-    /// Reads from a non-blocking source at most once. A short read is taken to mean that it is drained.
+    /// Reads from a non-blocking source once, or a few times for a large request. A short read is taken to mean that it is drained.
     #[inline]
     pub fn receive(&mut self, connection: &mut Connection, readiness: Readiness, source: &mut dyn Read) {
         connection.is_readable |= readiness != Readiness::Quiet;
@@ -34,8 +37,16 @@ impl Worker<'_> {
             return;
         }
         let mut input = connection.input.take().or_else(|| self.spare_inputs.pop()).unwrap_or_default();
-        if input.make_room().is_none_or(|size| self.grow(connection, &mut input, size)) {
+        // The rest of a request that overran the buffer has usually come too. Taking it now keeps few half read.
+        for _ in 0..READS {
+            if input.make_room().is_some_and(|size| !self.grow(connection, &mut input, size)) {
+                break;
+            }
             self.read(connection, &mut input, source);
+            let limits = self.limits(connection.session.authenticated);
+            if !connection.is_readable || input.parse(&self.db.env.engine.hasher, limits) || input.error.is_some() {
+                break;
+            }
         }
 
         connection.input = Some(input);

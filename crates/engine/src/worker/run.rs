@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::connection::{BACKLOG, Stop};
+use super::connection::{BACKLOG, IN_LINE, Stop};
 use super::receive::PATIENCE;
 use super::send::KEPT;
 use super::{Connection, Worker};
@@ -18,6 +18,9 @@ use crate::memory::LARGE;
 const TURN_TIME: Nanos = Nanos::from_micros(500);
 /// How many commands run between readings of the clock, unless one may have been slow.
 const CLOCK_EVERY: usize = 64;
+/// Bounds on the input buffers kept for other turns. Large ones spare each large request its page faults.
+const SPARE_INPUTS: usize = 64;
+const SPARE_BYTES: usize = 64 << 20;
 
 impl<'e> Worker<'e> {
     /// Runs a connection's commands. Only a backlog or large replies are written now. A script that runs past its time
@@ -74,8 +77,8 @@ impl<'e> Worker<'e> {
         let (engine, end) = (self.db.env.engine, self.db.env.time.uptime + TURN_TIME);
         let mut is_squeezed = self.db.env.buffers_exceed(2, 0) && !connection.is_admitted;
         if is_squeezed && connection.is_heavy {
-            if !connection.admit(&self.db.env) {
-                return Stop::Until(self.db.env.time.uptime + PATIENCE);
+            if !connection.admit(&mut self.db.env) {
+                return Stop::Until(self.db.env.time.uptime + IN_LINE);
             }
             is_squeezed = false;
         }
@@ -221,20 +224,17 @@ impl<'e> Worker<'e> {
     #[inline]
     fn recycle_input(&mut self, connection: &mut Connection) {
         if let Some(mut input) = connection.input.take_if(|input| input.len() == 0) {
-            let keeps_large =
-                || self.spare_inputs.iter().all(|spare| spare.is_usual()) && !self.db.env.buffers_exceed(4, 0);
-            if input.is_usual() && self.spare_inputs.len() < 32 || input.memory() <= KEPT && keeps_large() {
+            self.upkeep.needs_large_inputs |= input.was_large();
+            let spare = || self.spare_inputs.iter().map(|spare| spare.memory()).sum::<usize>();
+            let is_affordable = || input.memory() <= KEPT && spare() < SPARE_BYTES && !self.db.env.buffers_exceed(4, 0);
+            if self.spare_inputs.len() < SPARE_INPUTS && (input.is_usual() || is_affordable()) {
                 input.reset();
                 self.spare_inputs.push(input);
             }
-        } else if let Some(input) = &mut connection.input
-            && !connection.is_readable
-        {
-            // Thousands of clients may each wait with a few bytes. A large request on its way keeps its room.
-            if matches!(connection.stop, Stop::Until(_))
-                || !connection.session.authenticated
-                || input.len() < 256 && !input.is_usual()
-            {
+        } else if let Some(input) = &mut connection.input {
+            // Thousands of clients may each be left with a few bytes.
+            let is_idle = matches!(connection.stop, Stop::Until(_)) || !connection.session.authenticated;
+            if is_idle && !connection.is_readable || self.db.env.buffers_exceed(2, 0) {
                 input.trim();
             }
         }

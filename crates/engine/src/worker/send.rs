@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Write};
 
 use ebb_resp::Reply;
 
-use super::connection::{BACKLOG, Stop};
+use super::connection::{BACKLOG, IN_LINE, Stop};
 use super::receive::PATIENCE;
 use super::{Connection, Worker};
 use crate::host::Nanos;
@@ -99,11 +99,11 @@ impl Worker<'_> {
         let now = self.db.env.time.uptime;
         let mut timer = if let Stop::Until(until) = stop { until } else { Nanos::NEVER };
         if connection.awaits_room {
-            timer = timer.min(now + PATIENCE);
+            timer = timer.min(now + if connection.is_in_line { IN_LINE } else { PATIENCE });
         }
         if was_backed_up
             || !connection.output.is_empty()
-            || connection.is_admitted
+            || connection.is_in_line
             || self.reply.capacity() > 2 * BACKLOG
         {
             timer = timer.min(self.mind_buffers(connection));
@@ -134,13 +134,13 @@ impl Worker<'_> {
         if self.reply.capacity() > KEPT || self.reply.capacity() > 2 * BACKLOG && env.buffers_exceed(4, 0) {
             self.reply = Reply::default();
         }
-        if connection.is_admitted {
-            let is_large =
-                connection.output.len() >= LARGE || connection.input.as_ref().is_some_and(|input| !input.is_usual());
-            if !(is_large && connection.admit(env)) {
-                env.end_admission(connection.session.client.id);
-                connection.is_admitted = false;
-            }
+        // One request or reply a turn: a client with another goes to the back.
+        let is_arriving = connection.input.as_ref().is_some_and(|input| input.is_starved() && input.len() >= LARGE / 4);
+        let is_draining = connection.is_admitted && connection.output.len() >= LARGE;
+        if connection.is_in_line && (is_arriving || is_draining || connection.is_heavy) {
+            connection.admit(env);
+        } else {
+            connection.leave_line(env);
         }
         let (now, limit) = (env.time.uptime, env.config.output_limit(connection.session.is_subscriber()));
         let is_over = (1..=connection.output.len()).contains(&limit.soft);

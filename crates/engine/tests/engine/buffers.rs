@@ -84,6 +84,19 @@ fn large_replies_take_turns_when_memory_is_short() {
 }
 
 #[test]
+fn large_requests_wait_their_turn_and_none_is_closed_for_waiting() {
+    let (mut db, _) = full_cache("");
+    let (clients, request) =
+        ((0..12).map(|_| db.connect()).collect::<Vec<_>>(), encode(&format!("SET k {}", "x".repeat(2 << 20))));
+    for piece in request.chunks(100_000) {
+        clients.iter().for_each(|&client| db.send_bytes(client, piece));
+        db.advance_millis(200);
+        assert!(db.info("mem_clients_normal") < 6 << 20);
+    }
+    clients.iter().for_each(|&client| db.reply(client).is("OK"));
+}
+
+#[test]
 fn output_limits_close_at_once_or_after_their_time() {
     let mut db = TestServer::with("client-output-buffer-limit pubsub 100000 10000 5");
     let (soft, hard) = (db.connect(), db.connect());
