@@ -40,6 +40,7 @@ fn incrbyfloat(cx: &mut Context, args: &mut Args) -> Result {
 /// What INCREX counts in.
 trait Number: Copy + PartialOrd {
     const COMPLAINT: &str;
+    const TOO_LARGE: &str;
 
     /// Zero, and the least and greatest values.
     fn limits() -> [Self; 3];
@@ -53,6 +54,7 @@ trait Number: Copy + PartialOrd {
 
 impl Number for i64 {
     const COMPLAINT: &str = "is not an integer or out of range";
+    const TOO_LARGE: &str = "overflow";
 
     fn limits() -> [Self; 3] {
         [0, Self::MIN, Self::MAX]
@@ -85,6 +87,7 @@ impl Number for i64 {
 
 impl Number for LongDouble {
     const COMPLAINT: &str = "is not a valid float";
+    const TOO_LARGE: &str = "be Infinity";
 
     fn limits() -> [Self; 3] {
         [Self::ZERO, -Self::largest(), Self::largest()]
@@ -184,7 +187,7 @@ impl Increx<'_> {
             Some(sum) => Some(if sum < lower { lower } else { upper }),
             None => Some(if step < zero { lower } else { upper }),
         };
-        let applied = new.unwrap_or(old).minus(old).ok_or_else(|| err!("applied increment would overflow"))?;
+        let applied = new.unwrap_or(old).minus(old).ok_or_else(|| err!("applied increment would {}", N::TOO_LARGE))?;
         if let Some(new) = new {
             entry.event(if self.is_float { "incrbyfloat" } else { "incrby" }).update(new.text().as_bytes())?;
             self.apply_ttl(&mut entry, ttl)?;

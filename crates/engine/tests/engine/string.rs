@@ -46,6 +46,7 @@ fn counters_refuse_to_overflow_and_increx_saturates() {
     db.run("INCRBY n 2").fails("ERR increment or decrement would overflow");
     db.run("INCREX n BYINT 2").is("[9223372036854775806, 0]");
     db.run("INCREX n BYINT 2 SATURATE").is("[9223372036854775807, 1]");
+    db.run("INCREX x BYFLOAT 1 SATURATE LBOUND inf UBOUND inf").fails("ERR applied increment would be Infinity");
     db.run("INCREX hits UBOUND 1 EX 60 ENX").is("[1, 1]");
     db.advance_millis(10_000);
     db.run("INCREX hits EX 60 ENX").is("[2, 1]");
