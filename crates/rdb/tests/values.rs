@@ -178,6 +178,14 @@ fn scores_in_decimal_are_read() {
 }
 
 #[test]
+fn an_old_group_gets_its_count_of_entries_read_where_that_can_be_told() {
+    let mut slot = Slot::new();
+    slot.load(&sealed(b"\x0f\0\0\0\0\x01\x01g\0\0\0\0")).unwrap();
+    let stream = Stream::new(slot.store.body(&slot.place));
+    assert_eq!(stream.group(b"g").unwrap().entries_read(stream), Some(0));
+}
+
+#[test]
 fn random_values_survive_a_round_trip() {
     let (rng, mut from, mut to) = (&mut Rng::with_seed(1), Slot::new(), Slot::new());
     for kind in KINDS.repeat(40) {

@@ -306,7 +306,7 @@ impl Stream<'_> {
     }
 
     /// How many entries were ever added up to an ID. It is known only at the ends of the stream.
-    fn added_up_to(self, id: StreamId) -> Option<i64> {
+    pub fn added_up_to(self, id: StreamId) -> Option<i64> {
         let History { added, last_id, max_deleted } = self.history();
         let (added, first_id) = (added as i64, self.first_id());
         if self.is_empty() && id <= last_id {

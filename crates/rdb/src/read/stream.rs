@@ -117,7 +117,9 @@ fn group(reader: &mut Reader, era: StreamEra, stream: &mut StreamMut) -> Result 
     let name = reader.string()?;
     ensure(stream.view().group(&name).is_none(), "a group occurs twice")?;
     let (group, delivered) = (stream.add_group(&name)?, reader.id()?);
-    let read = if era >= StreamEra::Counters { reader.length()? as i64 } else { UNKNOWN };
+    // Old formats have no count of entries read, but at the ends of the stream it can be worked out.
+    let worked_out = || stream.view().added_up_to(delivered).unwrap_or(UNKNOWN);
+    let read = if era >= StreamEra::Counters { reader.length()? as i64 } else { worked_out() };
     ensure(read >= UNKNOWN, "a group has read fewer than no entries")?;
     group.set_position(stream, delivered, Some(read).filter(|&read| read != UNKNOWN));
 
