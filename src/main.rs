@@ -104,7 +104,8 @@ fn use_huge_pages(engine: &Engine) {
     let (mut input, mut rest) = (0, Duration::ZERO);
     loop {
         thread::sleep(rest);
-        let arrived = engine.input_bytes().saturating_sub(std::mem::replace(&mut input, engine.input_bytes()));
+        let before = std::mem::replace(&mut input, engine.input_bytes());
+        let arrived = input.saturating_sub(before);
         let start = Instant::now();
         let has_worked = arrived > rest.as_millis() as u64 * BUSY_BYTES_PER_MILLI && engine.use_huge_page();
         rest =

@@ -75,7 +75,7 @@ impl Context<'_, '_> {
             return Err(Error::OOM.into());
         }
 
-        let queues = self.session.in_transaction() && !command.is(Flags::NOT_QUEUED);
+        let queues = self.session.in_transaction && !command.is(Flags::NOT_QUEUED);
         // What is held stays held through a quick command that needs nothing, since the next may want it again.
         if !queues && (shards != ShardSet::EMPTY || !command.is(Flags::FAST)) {
             self.db.locks.acquire(shards)?;
@@ -123,7 +123,7 @@ impl Context<'_, '_> {
     fn check_allowed(&self, command: &Command) -> Result {
         if !self.session.authenticated && !command.is(Flags::NO_AUTH) {
             Err(Error::fixed("NOAUTH Authentication required."))
-        } else if self.session.in_transaction() && command.is(Flags::NO_MULTI) {
+        } else if self.session.in_transaction && command.is(Flags::NO_MULTI) {
             Err(err!("Command not allowed inside a transaction"))
         } else if self.session.is_subscriber() && !self.reply.is_resp3() && !command.is(Flags::SUBSCRIBER) {
             Err(err!(

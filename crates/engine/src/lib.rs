@@ -30,6 +30,7 @@ mod pubsub;
 pub mod reference;
 mod shard;
 mod stats;
+mod weighted;
 mod worker;
 
 pub use engine::Engine;

@@ -1,7 +1,7 @@
 //! The 80-bit floats in which Redis on x86-64 does INCRBYFLOAT, so that 0.1 + 0.2 prints as 0.3.
 
 use rustc_apfloat::ieee::{Double, X87DoubleExtended};
-use rustc_apfloat::{Float, FloatConvert, Round, Status};
+use rustc_apfloat::{Float, FloatConvert, Round};
 
 pub type LongDouble = X87DoubleExtended;
 
@@ -10,21 +10,19 @@ const DECIMALS: u32 = 17;
 
 /// Infinities pass; NaN, and digits that overflow or underflow to zero, do not.
 pub fn parse(text: &[u8]) -> Option<LongDouble> {
-    let mut text = str::from_utf8(text).ok().filter(|text| (1..MAX_TEXT).contains(&text.len()))?.to_ascii_lowercase();
+    let text = str::from_utf8(text).ok().filter(|text| (1..MAX_TEXT).contains(&text.len()))?.to_ascii_lowercase();
     match text.strip_prefix(['+', '-']).unwrap_or(&text) {
         "inf" | "infinity" => {
             return Some(if text.starts_with('-') { -LongDouble::INFINITY } else { LongDouble::INFINITY });
         }
-        hex if hex.starts_with("0x") && !hex.contains('p') => text.push_str("p0"),
+        hex if hex.starts_with("0x") && !hex.contains('p') => {}
         decimal if !decimal.split('e').next()?.contains(|digit: char| digit.is_ascii_digit()) => {
             return None;
         }
         _ if !text.ends_with(|last: char| last.is_ascii_digit() || last == '.') => return None,
         _ => {}
     }
-    let parsed = LongDouble::from_str_r(&text, Round::NearestTiesToEven).ok()?;
-    let lost = parsed.status.contains(Status::UNDERFLOW) && parsed.value.is_zero();
-    (parsed.value.is_finite() && !lost).then_some(parsed.value)
+    ebb_resp::number::parse_finite(text)
 }
 
 /// The double at or just above a value, so that a tiny positive one is not zero.

@@ -288,7 +288,7 @@ impl<'e> Locks<'e> {
         self.guards[shard.0].as_deref_mut().expect("the command table names the shards that a command uses")
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Shard> {
+    pub fn iter(&self) -> impl Iterator<Item = &Shard> + Clone {
         self.guards.iter().filter_map(Option::as_deref)
     }
 

@@ -37,11 +37,23 @@ pub fn parse_f64(text: &[u8]) -> Option<f64> {
 #[cold]
 fn parse_hex(text: &[u8]) -> Option<f64> {
     let text = str::from_utf8(text).ok()?.to_ascii_lowercase();
-    let digits = text.strip_prefix(['+', '-']).unwrap_or(&text).strip_prefix("0x")?;
-    let exponent = if digits.contains('p') { "" } else { "p0" };
-    let parsed = Double::from_str_r(&[&text, exponent].concat(), Round::NearestTiesToEven).ok()?;
+    let value: Double = parse_finite(Some(text).filter(|text| is_hex(text))?)?;
+    Some(f64::from_bits(value.to_bits() as u64))
+}
+
+/// Whether lower-case text is in C's hexadecimal form.
+fn is_hex(text: &str) -> bool {
+    text.strip_prefix(['+', '-']).unwrap_or(text).starts_with("0x")
+}
+
+/// Parses lower-case digits in any precision, unless they overflow or underflow to zero.
+pub fn parse_finite<F: Float>(mut text: String) -> Option<F> {
+    if is_hex(&text) && !text.contains('p') {
+        text.push_str("p0");
+    }
+    let parsed = F::from_str_r(&text, Round::NearestTiesToEven).ok()?;
     let is_lost = parsed.status.contains(Status::UNDERFLOW) && parsed.value.is_zero();
-    (parsed.value.is_finite() && !is_lost).then(|| f64::from_bits(parsed.value.to_bits() as u64))
+    (parsed.value.is_finite() && !is_lost).then_some(parsed.value)
 }
 
 /// The shortest text that reads back as the same double, laid out as Redis does.

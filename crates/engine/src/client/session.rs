@@ -41,7 +41,7 @@ pub struct Session {
     pub tracks_on_request: bool,
     /// How many more commands CLIENT CACHING holds for, counting the one now running.
     pub caching: u8,
-    pub is_queueing: bool,
+    pub in_transaction: bool,
     /// Kept after EXEC if small, so that the next transaction allocates nothing.
     pub transaction: Option<Box<Transaction>>,
     pub watch: Option<Box<Watch>>,
@@ -114,7 +114,7 @@ impl Session {
             tracks_reads: false,
             tracks_on_request: false,
             caching: 0,
-            is_queueing: false,
+            in_transaction: false,
             transaction: None,
             watch: None,
             subscriptions: None,
@@ -125,16 +125,11 @@ impl Session {
     /// Whether some commands may be refused for the state that the client is in.
     #[inline(always)]
     pub fn is_restricted(&self) -> bool {
-        !self.authenticated | self.is_queueing | self.is_monitor | self.is_subscriber()
-    }
-
-    #[inline(always)]
-    pub fn in_transaction(&self) -> bool {
-        self.is_queueing
+        !self.authenticated | self.in_transaction | self.is_monitor | self.is_subscriber()
     }
 
     pub fn doom_transaction(&mut self) {
-        if self.is_queueing {
+        if self.in_transaction {
             self.transaction.get_or_insert_default().is_doomed = true;
         }
     }
@@ -167,7 +162,7 @@ impl Session {
 
     /// Ages what holds for one command only. A transaction counts as one.
     pub fn end_command(&mut self) {
-        self.caching = self.caching.saturating_sub(u8::from(!self.is_queueing));
+        self.caching = self.caching.saturating_sub(u8::from(!self.in_transaction));
         self.reply_mode = match self.reply_mode {
             ReplyMode::SkipNext => ReplyMode::SkipThis,
             ReplyMode::SkipThis => ReplyMode::On,

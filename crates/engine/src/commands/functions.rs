@@ -8,11 +8,6 @@ use super::prelude::*;
 use super::scripting::{Bridge, key_count, kill, run, runner};
 use crate::glob;
 
-const OK: fn(&mut Context) -> Result = |cx| {
-    cx.reply.ok();
-    Ok(())
-};
-
 fn fcall(cx: &mut Context, args: &mut Args) -> Result {
     cx.announce_script(args);
     cx.engine().scripts.with(cx, |cx, scripting| {
@@ -39,11 +34,11 @@ fn load(cx: &mut Context, args: &mut Args) -> Result {
 
 fn delete(cx: &mut Context, args: &mut Args) -> Result {
     let name = args.bytes()?;
-    if cx.engine().scripts.with(cx, |_, scripting| scripting.functions.delete(name)) {
-        OK(cx)
-    } else {
-        Err(err!("Library not found"))
+    if !cx.engine().scripts.with(cx, |_, scripting| scripting.functions.delete(name)) {
+        return Err(err!("Library not found"));
     }
+    cx.reply.ok();
+    Ok(())
 }
 
 fn flush(cx: &mut Context, args: &mut Args) -> Result {
@@ -53,7 +48,8 @@ fn flush(cx: &mut Context, args: &mut Args) -> Result {
         return Err(err!("FUNCTION FLUSH only supports SYNC|ASYNC option"));
     }
     cx.engine().scripts.with(cx, |_, scripting| scripting.functions.flush());
-    OK(cx)
+    cx.reply.ok();
+    Ok(())
 }
 
 fn write_library(reply: &mut Reply, library: &Library, with_code: bool) {

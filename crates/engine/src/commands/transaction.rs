@@ -23,7 +23,7 @@ impl Context<'_, '_> {
     }
 
     pub fn discard(&mut self) {
-        self.session.is_queueing = false;
+        self.session.in_transaction = false;
         self.session.transaction = self.session.transaction.take().and_then(|queue| queue.recycle());
         self.unwatch();
     }
@@ -36,7 +36,7 @@ impl Context<'_, '_> {
 }
 
 fn multi(cx: &mut Context, _: &mut Args) -> Result {
-    if std::mem::replace(&mut cx.session.is_queueing, true) {
+    if std::mem::replace(&mut cx.session.in_transaction, true) {
         return Err(err!("MULTI calls can not be nested"));
     }
     cx.reply.ok();
@@ -44,7 +44,7 @@ fn multi(cx: &mut Context, _: &mut Args) -> Result {
 }
 
 fn exec(cx: &mut Context, _: &mut Args) -> Result {
-    if !cx.session.in_transaction() {
+    if !cx.session.in_transaction {
         return Err(err!("EXEC without MULTI"));
     }
     let queue = cx.session.transaction.take().unwrap_or_default();
@@ -63,7 +63,7 @@ fn exec(cx: &mut Context, _: &mut Args) -> Result {
 }
 
 fn discard(cx: &mut Context, _: &mut Args) -> Result {
-    if !cx.session.in_transaction() {
+    if !cx.session.in_transaction {
         return Err(err!("DISCARD without MULTI"));
     }
     cx.discard();
@@ -72,7 +72,7 @@ fn discard(cx: &mut Context, _: &mut Args) -> Result {
 }
 
 fn watch(cx: &mut Context, args: &mut Args) -> Result {
-    if cx.session.in_transaction() {
+    if cx.session.in_transaction {
         return Err(err!("WATCH inside MULTI is not allowed"));
     }
     let clients = &cx.engine().clients;

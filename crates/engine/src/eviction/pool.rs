@@ -7,6 +7,7 @@ use ebb_store::{Cursor, DbId, Place, Store, Tally};
 
 use crate::config::{Order, Policy};
 use crate::keyspace::Env;
+use crate::weighted;
 
 const POOL: usize = 16;
 /// The most times the usual number of samples that one large victim pays for.
@@ -149,7 +150,5 @@ fn offer(pool: &mut Vec<Candidate>, candidate: Candidate) {
 #[inline]
 fn pick_database(store: &Store, volatile: bool, rng: &mut fastrand::Rng) -> Option<DbId> {
     let keys = |&db: &DbId| if volatile { store.tally(db).volatile } else { store.tally(db).keys };
-    let total = Some(store.occupied().iter().map(keys).sum::<usize>()).filter(|&total| total > 0)?;
-    let mut index = rng.usize(..total);
-    store.occupied().iter().copied().find(|db| index.checked_sub(keys(db)).map(|rest| index = rest).is_none())
+    weighted::pick(store.occupied().iter().copied(), keys, rng)
 }

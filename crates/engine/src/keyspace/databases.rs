@@ -6,6 +6,7 @@ use super::{Keyspace, Look};
 use crate::error::{Result, err};
 use crate::shard::ShardId;
 use crate::stats::Stat;
+use crate::weighted;
 
 impl Keyspace<'_> {
     pub fn db_id(&self, index: i64) -> Result<DbId> {
@@ -95,13 +96,8 @@ impl Keyspace<'_> {
         let db = self.env.db;
         // Dead keys are removed as they are met, except during a pause, when only the count of tries ends the search.
         for _ in 0..self.tally(db).keys + 100 {
-            let keys = Some(self.tally(db).keys).filter(|&keys| keys > 0)?;
-            let mut index = self.env.rng.usize(..keys);
-            let store = self
-                .locks
-                .iter()
-                .map(|shard| &shard.store)
-                .find(|store| index.checked_sub(store.tally(db).keys).map(|rest| index = rest).is_none())?;
+            let store =
+                &weighted::pick(self.locks.iter(), |shard| shard.store.tally(db).keys, &mut self.env.rng)?.store;
             let name = store.key(&store.random(db, &mut self.env.rng)?).to_vec();
             if self.find(self.key(&name), Look::Peek).is_some() {
                 return Some(name);

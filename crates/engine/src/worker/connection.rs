@@ -132,7 +132,7 @@ impl Connection {
         let session = &self.session;
         let input = self.input.as_ref().filter(|input| input.len() > 0);
         let queued_memory =
-            session.transaction.as_ref().filter(|_| session.is_queueing).map_or(0, |queue| queue.memory());
+            session.transaction.as_ref().filter(|_| session.in_transaction).map_or(0, |queue| queue.memory());
         let arriving = input.filter(|input| input.is_starved()).map_or(0, |input| input.memory());
         *session.client.status.lock() = Status {
             command: self.last_command,
@@ -159,7 +159,7 @@ impl Session {
         let queued = || self.transaction.as_ref().map_or(0, |queue| queue.calls().len() as u32);
         Status {
             db: self.db.0,
-            queued: self.is_queueing.then(queued),
+            queued: self.in_transaction.then(queued),
             watched: self.watch.as_ref().map_or(0, |watch| watch.len() as u32),
             watch_is_broken: self.watch.as_ref().is_some_and(|watch| watch.is_broken()),
             subscriptions: Topic::ALL.map(|topic| self.subscription_count(topic) as u32),

@@ -115,7 +115,7 @@ impl<'e> Worker<'e> {
             match parsed.command {
                 Ok(command) => {
                     // A read can be taken back and run later, if its reply turns out large while memory is short.
-                    let is_tentative = is_squeezed && command.is(Flags::READONLY) && !cx.session.in_transaction();
+                    let is_tentative = is_squeezed && command.is(Flags::READONLY) && !cx.session.in_transaction;
                     if is_tentative {
                         cx.reply.set_limit(mark + LARGE);
                     }
