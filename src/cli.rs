@@ -1,10 +1,12 @@
-//! The command line, which is `redis-server`'s: a config file, then directives as flags.
+//! The command line, which is `redis-server`'s: a config file, then directives as flags. Or it names a tool.
 
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use clap::{ArgAction, Parser};
+use clap::{ArgAction, Parser, Subcommand};
 use ebb_engine::config::{DIRECTIVES, Effect};
+
+use crate::replay;
 
 const EXAMPLES: &str = "Examples:
   ebb --maxmemory 100mb --maxmemory-policy allkeys-lru
@@ -17,7 +19,10 @@ const EXAMPLES: &str = "Examples:
     name = "ebb",
     version = version(),
     disable_version_flag = true,
-    override_usage = "ebb [redis.conf] [--DIRECTIVE VALUE]...",
+    override_usage = "ebb [redis.conf] [--DIRECTIVE VALUE]...\n       ebb TOOL [OPTIONS]",
+    args_conflicts_with_subcommands = true,
+    disable_help_subcommand = true,
+    subcommand_help_heading = "Tools",
     after_help = format!("{EXAMPLES}\n\nebb --help lists the directives."),
     after_long_help = format!("{EXAMPLES}\n\nDirectives:\n{}", directives()),
 )]
@@ -28,6 +33,23 @@ pub struct Cli {
     /// Print version
     #[arg(short = 'v', short_alias = 'V', long, action = ArgAction::Version)]
     version: (),
+    #[command(subcommand)]
+    pub tool: Option<Tool>,
+}
+
+/// What the binary does other than serve.
+#[derive(Subcommand)]
+pub enum Tool {
+    /// Run a trace through the engine in virtual time, to compare policies and sizes
+    Replay(replay::Options),
+}
+
+impl Tool {
+    pub fn run(&self) -> Result<()> {
+        match self {
+            Self::Replay(options) => replay::run(options),
+        }
+    }
 }
 
 fn version() -> &'static str {

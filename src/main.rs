@@ -13,6 +13,7 @@ mod host;
 mod limits;
 mod listeners;
 mod log;
+mod replay;
 mod settings;
 mod socket;
 
@@ -44,7 +45,8 @@ const BUSY_BYTES_PER_MILLI: u64 = 400;
 
 fn main() -> ExitCode {
     ebb_store::tune_malloc();
-    match run(&cli::Cli::parse()) {
+    let cli = cli::Cli::parse();
+    match cli.tool.as_ref().map_or_else(|| run(&cli), cli::Tool::run) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("ebb: {error:#}");

@@ -4,5 +4,6 @@ mod server;
 
 mod concurrency;
 mod memory;
+mod replay;
 mod serving;
 mod startup;

@@ -22,6 +22,7 @@ mod eviction;
 mod expiry;
 mod glob;
 mod host;
+mod insight;
 mod keyspace;
 mod long_double;
 mod memory;
@@ -35,6 +36,7 @@ mod worker;
 
 pub use engine::Engine;
 pub use host::{Host, Nanos, Peer, Process};
+pub use insight::{replay, units};
 pub use worker::{Connection, Next, Readiness, Worker};
 
 /// The version of Redis whose commands Ebb has, which is what clients are told.

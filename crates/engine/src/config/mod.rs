@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 pub use file::{Line, LineError, lines, rewrite};
 pub use settings::Config;
 pub use syntax::Origin;
-pub use values::{ClientMemory, Events, ExpireStrategy, LogLevel, Order, OutputLimit, Policy, Supervisor};
+pub use values::{ClientMemory, Events, ExpireStrategy, LogLevel, Order, OutputLimit, POLICIES, Policy, Supervisor};
 
 use syntax::{Int, Parsed, Size, Syntax, YesNo};
 

@@ -97,6 +97,12 @@ impl<'e> Worker<'e> {
         engine.inboxes[self.index].take(self.upkeep.woke, ready);
     }
 
+    /// For a simulation, which has no connections.
+    #[inline(always)]
+    pub(crate) fn keyspace(&mut self) -> &mut Keyspace<'e> {
+        &mut self.db
+    }
+
     /// Ends a stretch of work: unlocks, and tells other workers what they need to know.
     #[inline]
     fn let_go(&mut self) {

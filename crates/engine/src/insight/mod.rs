@@ -1,0 +1,5 @@
+//! What the server can tell of its own traffic.
+
+pub mod replay;
+pub mod units;
+mod virtual_host;

@@ -1,0 +1,67 @@
+//! The host of an engine that runs in virtual time.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
+
+use crate::config::Config;
+use crate::host::{Host, Nanos, Process};
+
+/// The start of 2027. Deadlines take fewer bytes near the present, so the year matters.
+const ORIGIN_MICROS: i64 = 1_798_761_600_000_000;
+
+pub struct VirtualHost {
+    uptime: AtomicU64,
+    origin_micros: AtomicI64,
+}
+
+impl VirtualHost {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self { uptime: 0.into(), origin_micros: ORIGIN_MICROS.into() })
+    }
+
+    /// Sets what the wall clock showed at an uptime of zero.
+    pub fn set_origin(&self, unix_micros: i64) {
+        self.origin_micros.store(unix_micros, Relaxed);
+    }
+
+    /// Moves the clocks on, never back. Returns whether they moved.
+    #[inline]
+    pub fn advance_to(&self, uptime: Nanos) -> bool {
+        let is_later = uptime > self.uptime();
+        if is_later {
+            self.uptime.store(uptime.0, Relaxed);
+        }
+        is_later
+    }
+}
+
+impl Host for VirtualHost {
+    #[inline]
+    fn uptime(&self) -> Nanos {
+        Nanos(self.uptime.load(Relaxed))
+    }
+
+    fn unix_micros(&self) -> i64 {
+        self.origin_micros.load(Relaxed) + self.uptime().micros() as i64
+    }
+
+    fn wake(&self, _: usize) {}
+
+    fn take_allocated(&self) -> Option<isize> {
+        None
+    }
+
+    fn process(&self) -> Process {
+        Process::default()
+    }
+
+    fn reconfigure(&self, _: &Config, _: &Config) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn rewrite_config(&self, _: &Config) -> Result<(), String> {
+        Err("a simulation has no config file".into())
+    }
+
+    fn shut_down(&self) {}
+}
