@@ -13,7 +13,7 @@ use crate::event_loop::Door;
 use crate::limits::{self, MemoryLimits};
 use crate::listeners::Listeners;
 use crate::log;
-use crate::settings::ConfigFile;
+use crate::settings::{self, ConfigFile};
 
 pub struct System {
     pub doors: Vec<Door>,
@@ -100,6 +100,18 @@ impl Host for System {
     fn rewrite_config(&self, config: &Config) -> Result<(), String> {
         let file = self.file.as_ref().ok_or("The server is running without a config file")?;
         file.rewrite(config).map_err(|error| format!("Rewriting config file: {error:#}"))
+    }
+
+    fn read_acl_file(&self, path: &str) -> Result<Vec<u8>, String> {
+        settings::read(path.as_ref()).map_err(|error| format!("{error:#}"))
+    }
+
+    fn write_acl_file(&self, path: &str, text: &[u8]) -> Result<(), String> {
+        settings::replace(path.as_ref(), text).map_err(|error| format!("cannot write {path}: {error:#}"))
+    }
+
+    fn fill_random(&self, bytes: &mut [u8]) -> Result<(), String> {
+        getrandom::fill(bytes).map_err(|error| format!("the system gave no random bytes: {error}"))
     }
 
     fn shut_down(&self) {

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::{fs, io, thread};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use ebb_engine::config::{self, Config, Directive, Origin, Supervisor};
 
 use crate::cli::Flag;
@@ -51,6 +51,7 @@ impl Settings {
             loader.apply(name, words, 0).context("on the command line")?;
         }
         let (mut config, mut notes) = loader.finish();
+        load_acl_file(&mut config)?;
         let allowed = limits::allow_clients(config.maxclients);
         if allowed < config.maxclients {
             notes.push(format!(
@@ -63,15 +64,25 @@ impl Settings {
     }
 }
 
+fn load_acl_file(config: &mut Config) -> Result<()> {
+    if config.aclfile.is_empty() {
+        return Ok(());
+    }
+    ensure!(config.declared_users.is_empty(), "aclfile: users are declared in the config too; keep them in one place");
+    let path = Path::new(&config.dir).join(&config.aclfile);
+    let text = read(&path).context("aclfile")?;
+    config.load_users(&text).map_err(|error| anyhow!("{}, line {}: {error}", path.display(), error.number))
+}
+
 fn read_all(source: impl Read) -> Result<Vec<u8>> {
     let mut text = Vec::new();
     if source.take(MAX_FILE_BYTES + 1).read_to_end(&mut text)? as u64 > MAX_FILE_BYTES {
-        bail!("a config file may be up to 16 MB");
+        bail!("the file may be up to 16 MB");
     }
     Ok(text)
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
+pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::File::open(path)
         .map_err(Into::into)
         .and_then(read_all)
@@ -153,13 +164,33 @@ impl Loader {
 impl ConfigFile {
     /// Replaces the file, in one step, with one that gives `config`.
     pub fn rewrite(&self, config: &Config) -> Result<()> {
-        let (text, mut loader) = (read(&self.path)?, Loader::new(&self.base));
-        loader.read_text(&text, &self.path, 0)?;
-        let mut new = tempfile::NamedTempFile::new_in(self.path.parent().context("the file has no directory")?)?;
-        new.write_all(&config::rewrite(&text, &loader.finish().0, config))?;
-        new.as_file().set_permissions(fs::metadata(&self.path)?.permissions())?;
-        new.as_file().sync_all()?;
-        new.persist(&self.path)?;
-        Ok(())
+        let text = read(&self.path)?;
+        let text = config::rewrite(&text, &self.load(&text)?, config);
+        // A user that an included file declares cannot be changed or deleted from this one.
+        let users = self.load(&text).context("the new file would not load")?.users;
+        ensure!(
+            !config.aclfile.is_empty() || users.lines().eq(config.users.lines()),
+            "an included file declares a user that was deleted"
+        );
+        replace(&self.path, &text)
     }
+
+    fn load(&self, text: &[u8]) -> Result<Config> {
+        let mut loader = Loader::new(&self.base);
+        loader.read_text(text, &self.path, 0)?;
+        Ok(loader.finish().0)
+    }
+}
+
+/// Replaces a file in one step. It keeps its permissions; a new one is private to its owner.
+pub fn replace(path: &Path, text: &[u8]) -> Result<()> {
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let mut new = tempfile::NamedTempFile::new_in(path.parent().context("the file has no directory")?)?;
+    new.write_all(text)?;
+    if let Ok(old) = fs::metadata(&path) {
+        new.as_file().set_permissions(old.permissions())?;
+    }
+    new.as_file().sync_all()?;
+    new.persist(&path)?;
+    Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod server;
 
+mod access;
 mod concurrency;
 mod memory;
 mod replay;

@@ -32,6 +32,13 @@ pub fn folder(files: &[(&str, &str)]) -> TempDir {
     folder
 }
 
+/// What `ebb` says as it fails to start.
+pub fn refusal(files: &[(&str, &str)], arguments: &[&str]) -> String {
+    let output = Command::new(EBB).args(arguments).current_dir(folder(files).path()).output().unwrap();
+    assert!(!output.status.success());
+    String::from_utf8(output.stderr).unwrap()
+}
+
 impl Server {
     pub fn start(arguments: &str) -> Self {
         Self::start_in(folder(&[]), "", arguments)

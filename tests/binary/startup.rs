@@ -5,16 +5,10 @@ use std::process::Command;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::server::{Client, EBB, Server, eventually, folder, free_port};
+use crate::server::{Client, EBB, Server, eventually, folder, free_port, refusal};
 
 fn setting(server: &Server, name: &str) -> String {
     server.connect().get::<HashMap<String, String>>(&format!("CONFIG GET {name}")).remove(name).unwrap()
-}
-
-fn refusal(files: &[(&str, &str)], arguments: &[&str]) -> String {
-    let output = Command::new(EBB).args(arguments).current_dir(folder(files).path()).output().unwrap();
-    assert!(!output.status.success());
-    String::from_utf8(output.stderr).unwrap()
 }
 
 #[test]

@@ -60,6 +60,7 @@ impl Context<'_, '_> {
         let Call { command, request, .. } = *call;
         if self.session.is_restricted() {
             self.check_allowed(command)?;
+            self.check_rights(call, command)?;
         }
         let (mut flags, mut shards, mut size) = (command.flags, self.shards_of(call), request.extent());
         if command.is(Flags::RUNS_QUEUE) {

@@ -121,5 +121,19 @@ pub trait Host: Send + Sync {
     /// Makes the config file say what `config` does.
     fn rewrite_config(&self, config: &Config) -> Result<(), String>;
 
+    fn read_acl_file(&self, path: &str) -> Result<Vec<u8>, String> {
+        Err(format!("cannot read {path}: this host has no files"))
+    }
+
+    /// Replaces the file in one step.
+    fn write_acl_file(&self, path: &str, _text: &[u8]) -> Result<(), String> {
+        Err(format!("cannot write {path}: this host has no files"))
+    }
+
+    /// Gives bytes that are fit for a password, which those that follow from the engine's seed are not.
+    fn fill_random(&self, _bytes: &mut [u8]) -> Result<(), String> {
+        Err("this host has no source of secrets".into())
+    }
+
     fn shut_down(&self);
 }

@@ -8,6 +8,7 @@
 //!    └─ between batches: expiry, eviction, compaction                                            └─▶ observers
 //! ```
 
+mod acl;
 mod args;
 mod client;
 mod command;

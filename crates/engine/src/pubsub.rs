@@ -40,6 +40,11 @@ impl PubSub {
         self.0[topic as usize].keys().map(|name| &**name)
     }
 
+    pub fn subscriptions(&self) -> impl Iterator<Item = (Topic, &[u8], &Client)> {
+        let names = Topic::ALL.into_iter().flat_map(|topic| self.0[topic as usize].iter().map(move |it| (topic, it)));
+        names.flat_map(|(topic, (name, clients))| clients.values().map(move |client| (topic, &**name, &**client)))
+    }
+
     pub fn count(&self, topic: Topic, name: &[u8]) -> usize {
         self.0[topic as usize].get(name).map_or(0, BTreeMap::len)
     }

@@ -31,6 +31,9 @@ pub enum Stat {
     QueryLimitDisconnections,
     OutputLimitDisconnections,
     AuthFailures,
+    DeniedCommands,
+    DeniedKeys,
+    DeniedChannels,
     ErrorReplies,
     Cycles,
 }

@@ -5,6 +5,8 @@ use crate::words;
 
 /// The longest inline command, or length line, that may wait for its newline.
 const MAX_LINE: usize = 64 * 1024;
+/// The longest request from a client that has not authenticated.
+const MAX_UNAUTHENTICATED: usize = 4 * 1024;
 
 /// Where one argument lies in its buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,6 +158,8 @@ pub struct Parser {
     missing: usize,
     /// Where the argument that has partly arrived will end.
     awaited_end: usize,
+    /// How much of the unfinished request is parsed, if its client has not authenticated.
+    unauthenticated_len: usize,
 }
 
 impl Parser {
@@ -164,6 +168,24 @@ impl Parser {
     /// `input` is under 4 GiB. It is mutable because inline commands are unquoted in place.
     #[inline]
     pub fn next(&mut self, input: &mut [u8], spans: &mut Vec<Span>, limits: Limits) -> Result<bool, ProtocolError> {
+        if limits.authenticated { self.parse(input, spans, limits) } else { self.parse_short(input, spans, limits) }
+    }
+
+    #[cold]
+    fn parse_short(&mut self, input: &mut [u8], spans: &mut Vec<Span>, limits: Limits) -> Result<bool, ProtocolError> {
+        let (from, len) = (self.at, input.len());
+        let end = from + MAX_UNAUTHENTICATED - self.unauthenticated_len;
+        let is_whole = self.parse(&mut input[..end.min(len)], spans, limits)?;
+        self.unauthenticated_len = if is_whole { 0 } else { self.unauthenticated_len + self.at - from };
+        if !is_whole && len.max(self.awaited_end) > end {
+            Err(ProtocolError::UnauthenticatedBulk)
+        } else {
+            Ok(is_whole)
+        }
+    }
+
+    #[inline(always)]
+    fn parse(&mut self, input: &mut [u8], spans: &mut Vec<Span>, limits: Limits) -> Result<bool, ProtocolError> {
         if self.missing == 0 {
             match input.get(self.at) {
                 None => return Ok(false),
@@ -193,8 +215,6 @@ impl Parser {
             };
             if len as u64 > limits.max_bulk_len as u64 {
                 return Err(ProtocolError::BulkLength);
-            } else if len > 16 * 1024 && !limits.authenticated {
-                return Err(ProtocolError::UnauthenticatedBulk);
             }
             let end = start + len as usize + 2;
             if end > input.len() {
@@ -323,6 +343,11 @@ mod tests {
     fn strangers_may_declare_little() {
         let limits = Limits { max_bulk_len: 1 << 29, authenticated: false };
         assert_eq!(parse_in_steps(b"*11\r\n", 99, limits), Err(ProtocolError::UnauthenticatedArray));
-        assert_eq!(parse_in_steps(b"*1\r\n$16385\r\n", 99, limits), Err(ProtocolError::UnauthenticatedBulk));
+        let argument = format!("$1000\r\n{}\r\n", "x".repeat(1000));
+        for request in ["*1\r\n$4096\r\n".into(), format!("*5\r\n{}", argument.repeat(5)), "x".repeat(4097)] {
+            assert_eq!(parse_in_steps(request.as_bytes(), 99, limits), Err(ProtocolError::UnauthenticatedBulk));
+        }
+        let requests = format!("*4\r\n{}", argument.repeat(4)).repeat(3);
+        assert_eq!(parse_in_steps(requests.as_bytes(), 99, limits).unwrap().len(), 3);
     }
 }

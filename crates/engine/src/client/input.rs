@@ -3,10 +3,10 @@
 use std::io::{self, Read};
 
 use ebb_resp::{Limits, Parser, ProtocolError, Request, Span};
-use ebb_store::{KeyHash, KeyHasher};
+use ebb_store::KeyHash;
 
-use crate::command::{Command, TABLE, Unresolved};
-
+use crate::command::{Command, Unresolved};
+use crate::keyspace::Env;
 use crate::memory::Meter;
 
 /// The size of a buffer that has not had to grow.
@@ -141,7 +141,7 @@ impl Input {
 
     /// Parses the next few commands if none is ready. Returns whether one is ready.
     #[inline]
-    pub fn parse(&mut self, hasher: &KeyHasher, limits: Limits) -> bool {
+    pub fn parse(&mut self, env: &Env, limits: Limits) -> bool {
         if !self.is_starved() || self.error.is_some() {
             return !self.is_starved();
         }
@@ -151,7 +151,7 @@ impl Input {
         // AUTH changes the limits, so the commands after it wait until it has run.
         while self.window.len() < if limits.authenticated { WINDOW } else { 1 } {
             match self.parser.next(&mut self.bytes[..self.filled], &mut self.spans, limits) {
-                Ok(true) => self.add_command(hasher),
+                Ok(true) => self.add_command(env),
                 Ok(false) => break,
                 Err(error) => {
                     self.error = Some(error);
@@ -167,16 +167,16 @@ impl Input {
     }
 
     #[inline(always)]
-    fn add_command(&mut self, hasher: &KeyHasher) {
+    fn add_command(&mut self, env: &Env) {
         let (first, end) = (self.whole.1, self.parser.position());
         self.whole = (end, self.spans.len());
         let request = Request::new(&self.bytes, &self.spans[first..]);
         if request.is_empty() {
             return;
         }
-        let command = TABLE.resolve(request);
+        let command = env.config.command_names.resolve(request);
         let key = command.ok().and_then(|command| request.get(command.likely_key?));
-        let hash = key.map(|name| hasher.key(name).hash);
+        let hash = key.map(|name| env.engine.hasher.key(name).hash);
         self.window.push(Parsed { command, hash, spans: (first as u32, self.spans.len() as u32), end: end as u32 });
     }
 

@@ -81,6 +81,7 @@ pub struct Status {
 #[derive(Default)]
 pub struct Profile {
     pub name: Box<str>,
+    pub user: Option<Arc<[u8]>>,
     pub library: Box<str>,
     pub library_version: Box<str>,
     pub no_evict: bool,

@@ -6,6 +6,7 @@ use ebb_resp::{OwnedRequest, Protocol};
 use ebb_store::DbId;
 
 use super::{Client, Names};
+use crate::acl::Login;
 use crate::command::{Command, Flags};
 use crate::dispatch::Call;
 use crate::memory::Meter;
@@ -32,6 +33,7 @@ pub struct Session {
     pub no_touch: bool,
 
     pub authenticated: bool,
+    pub login: Login,
     pub is_monitor: bool,
     /// Closes once its replies are sent.
     pub is_closing: bool,
@@ -108,6 +110,7 @@ impl Session {
             protocol: Protocol::default(),
             no_touch: false,
             authenticated,
+            login: Login { is_known: authenticated, ..Login::default() },
             is_monitor: false,
             is_closing: false,
             reply_mode: ReplyMode::On,
@@ -125,7 +128,7 @@ impl Session {
     /// Whether some commands may be refused for the state that the client is in.
     #[inline(always)]
     pub fn is_restricted(&self) -> bool {
-        !self.authenticated | self.in_transaction | self.is_monitor | self.is_subscriber()
+        !self.authenticated | self.login.is_limited | self.in_transaction | self.is_monitor | self.is_subscriber()
     }
 
     pub fn doom_transaction(&mut self) {

@@ -1,4 +1,4 @@
-//! Which arguments of a command are keys, in the terms of Redis's key specifications.
+//! Which arguments of a command are keys, in the terms of Redis's key specifications, and which are channels.
 
 use ebb_resp::Request;
 use ebb_resp::number::parse_i64;
@@ -37,6 +37,15 @@ impl KeyUse {
     pub const TAKE: Self = Self::REMOVE.union(Self::ACCESS);
     /// Replaces the value unseen.
     pub const OVERWRITE: Self = Self::OW.union(Self::UPDATE);
+}
+
+/// The arguments that a command publishes or subscribes to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Channels {
+    None,
+    First,
+    All,
+    Patterns,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -119,5 +128,17 @@ impl Command {
             let usage = narrower.and_then(|narrower| narrower(request)).unwrap_or(spec.usage);
             spec.indexes(request).filter_map(move |index| Some((request.get(index)?, usage)))
         })
+    }
+
+    /// The same, and the key after each repeat of a keyword, since the handler may take any of them.
+    pub fn possible_keys_in<'a>(&self, request: Request<'a>) -> impl Iterator<Item = (&'a [u8], KeyUse)> {
+        let repeatable = self.keys.iter().filter_map(|spec| match (spec.begin, spec.find) {
+            (Begin::Keyword { word, from }, Find::Range { last: 0, .. }) => Some((word, from, spec.usage)),
+            _ => None,
+        });
+        self.keys_in(request).chain(repeatable.flat_map(move |(word, from, usage)| {
+            let pairs = request.skip(from).iter().zip(request.skip(from + 1).iter());
+            pairs.filter(|(option, _)| option.eq_ignore_ascii_case(word.as_bytes())).map(move |(_, key)| (key, usage))
+        }))
     }
 }

@@ -1,9 +1,11 @@
 //! What is known of a command without running it. Dispatch, locking, OOM refusal, COMMAND and the docs all read this.
 
 mod keys;
+mod names;
 mod table;
 
-pub use keys::{Begin, Find, KeySpec, KeyUse};
+pub use keys::{Begin, Channels, Find, KeySpec, KeyUse};
+pub use names::Names;
 pub use table::{TABLE, Unresolved};
 
 use ebb_resp::Request;
@@ -107,6 +109,7 @@ pub struct Command {
     pub keys: Vec<KeySpec>,
     /// What a request does with its key, where its options make that less than `keys` says.
     pub narrower_use: Option<fn(Request) -> Option<KeyUse>>,
+    pub channels: Channels,
     pub handler: Handler,
     pub group: &'static str,
     pub categories: Categories,
@@ -154,6 +157,7 @@ impl Command {
             has_one_key,
             likely_key: None,
             narrower_use: None,
+            channels: Channels::None,
         }
     }
 
@@ -169,6 +173,10 @@ impl Command {
 
     pub fn narrowed(self, narrower_use: fn(Request) -> Option<KeyUse>) -> Self {
         Self { narrower_use: Some(narrower_use), ..self }
+    }
+
+    pub fn channels(self, channels: Channels) -> Self {
+        Self { channels, ..self }
     }
 
     pub fn event(self, event: &'static str) -> Self {

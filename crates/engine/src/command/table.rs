@@ -4,18 +4,15 @@ use std::sync::LazyLock;
 
 use ebb_resp::Request;
 
-use super::{Begin, Categories, Command, Find, Flags};
+use super::{Begin, Categories, Command, Find, Flags, Names};
 use crate::commands;
 use crate::error::{Error, err, excerpt};
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(Table::new);
 
-const SLOTS: usize = 1024;
-
 pub struct Table {
     commands: Vec<Command>,
-    /// Open addressing, from a folded name to an index in `commands`. Zero is an empty slot.
-    slots: Box<[(u64, usize); SLOTS]>,
+    pub(super) names: Names,
 }
 
 /// Why a request names no command that it can run.
@@ -55,20 +52,9 @@ impl Unresolved {
     }
 }
 
-/// A name's length and last seven bytes, with letters in lower case. For a short name of letters it is exact.
-#[inline(always)]
-fn fold(name: &[u8]) -> u64 {
-    name.iter().fold(0, |folded, &byte| folded << 8 | u64::from(byte | 0x20)) << 8 | name.len() as u64 & 0xff
-}
-
-#[inline(always)]
-fn first_slot(folded: u64) -> usize {
-    (folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize
-}
-
 impl Table {
     fn new() -> Self {
-        let mut table = Self { commands: Vec::new(), slots: Box::new([(0, 0); SLOTS]) };
+        let mut table = Self { commands: Vec::new(), names: Names::empty() };
         for family in commands::families() {
             for mut command in family.commands {
                 command.group = family.group;
@@ -89,11 +75,8 @@ impl Table {
             self.commands[parent].subcommands.push(command.id);
         } else {
             assert!(self.find(command.name.as_bytes()).is_none(), "{} is defined twice", command.name);
-            let folded = fold(command.name.as_bytes());
-            let slot =
-                (first_slot(folded)..).find(|slot| self.slots[slot % SLOTS].0 == 0).expect("the range is endless");
-            self.slots[slot % SLOTS] = (folded, command.id);
         }
+        self.names.push(if parent.is_some() { b"" } else { command.name.as_bytes() });
         self.commands.push(command);
     }
 
@@ -121,48 +104,27 @@ impl Table {
         &self.commands
     }
 
-    #[inline]
     fn find(&self, name: &[u8]) -> Option<&Command> {
-        let folded = fold(name.get(..name.len().min(32))?);
-        let mut slot = first_slot(folded);
-        loop {
-            let (found, id) = self.slots[slot % SLOTS];
-            if found == 0 {
-                return None;
-            }
-            let command = &self.commands[id];
-            if found == folded && (name.len() < 7 || command.name.as_bytes().eq_ignore_ascii_case(name)) {
-                return Some(command);
-            }
-            slot += 1;
-        }
+        self.names.find(name).map(|id| &self.commands[id])
     }
 
     pub fn subcommands(&self, parent: &Command) -> impl ExactSizeIterator<Item = &Command> {
         parent.subcommands.iter().map(|&id| &self.commands[id])
     }
 
-    fn subcommand(&self, parent: &Command, name: &[u8]) -> Option<&Command> {
+    pub(super) fn subcommand(&self, parent: &Command, name: &[u8]) -> Option<&Command> {
         self.subcommands(parent).find(|sub| sub.name.as_bytes()[parent.name.len() + 1..].eq_ignore_ascii_case(name))
     }
 
-    /// By full name, such as `get` or `config|get`.
-    pub fn by_name(&self, name: &[u8]) -> Option<&Command> {
-        match memchr::memchr(b'|', name) {
-            Some(bar) => self.subcommand(self.find(&name[..bar])?, &name[bar + 1..]),
-            None => self.find(name),
-        }
+    /// By its own full name, such as `get` or `config|get`, whatever clients know it as.
+    pub fn by_name(&self, name: &[u8]) -> Option<&'static Command> {
+        self.names.command(name)
     }
 
+    /// By commands' own names. A client's request goes through the names in the settings.
     #[inline]
-    pub fn resolve(&'static self, request: Request) -> Result<&'static Command, Unresolved> {
-        let mut command = request.get(0).and_then(|name| self.find(name)).ok_or(Unresolved::Unknown)?;
-        if !command.subcommands.is_empty()
-            && let Some(name) = request.get(1)
-        {
-            command = self.subcommand(command, name).ok_or(Unresolved::UnknownSubcommand(command))?;
-        }
-        if command.accepts(request.len()) { Ok(command) } else { Err(Unresolved::Arity(command)) }
+    pub fn resolve(&self, request: Request) -> Result<&'static Command, Unresolved> {
+        self.names.resolve(request)
     }
 }
 

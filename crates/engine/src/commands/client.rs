@@ -66,7 +66,7 @@ fn describe(cx: &Context, client: &Client, out: &mut String) {
         ("tot-mem", &(memory + size_of::<Client>() + size_of::<crate::Connection>())),
         ("events", &if unsent > 0 { "rw" } else { "r" }),
         ("cmd", &status.command.map_or("NULL", |command| &command.name)),
-        ("user", &"default"),
+        ("user", &String::from_utf8_lossy(profile.user.as_deref().unwrap_or(b"(superuser)"))),
         ("redir", &super::tracking::redirect_of(tracking)),
         ("resp", &(protocol as u8)),
         ("lib-name", &profile.library),
@@ -78,6 +78,16 @@ fn describe(cx: &Context, client: &Client, out: &mut String) {
     ];
     fields.iter().for_each(|(name, value)| _ = write!(out, "{name}={value} "));
     out.replace_range(out.len() - 1.., "\n");
+}
+
+impl Context<'_, '_> {
+    /// This client's line of CLIENT LIST, without its end.
+    pub fn describe_self(&self) -> String {
+        let mut line = String::new();
+        describe(self, &self.session.client, &mut line);
+        line.pop();
+        line
+    }
 }
 
 fn reply_described(cx: &mut Context, clients: Vec<Arc<Client>>) -> Result {
@@ -137,7 +147,9 @@ fn kill(cx: &mut Context, args: &mut Args) -> Result {
             b"addr" => at(args.bytes()?, |client| &client.peer.address, &mut clients),
             b"laddr" => at(args.bytes()?, |client| &client.peer.local_address, &mut clients),
             b"user" => match args.bytes()? {
-                b"default" => {}
+                user if cx.db.config().users.get(user).is_some() => {
+                    clients.retain(|client| client.profile.lock().user.as_deref() == Some(user));
+                }
                 user => return Err(err!("No such user '{}'", excerpt(user))),
             },
             b"skipme" => skips_self = args.choice(&[("yes", true), ("no", false)])?,

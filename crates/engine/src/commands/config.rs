@@ -54,6 +54,9 @@ fn set(cx: &mut Context, args: &mut Args) -> Result {
         for (name, directive, value) in &changes {
             directive.set(&mut new, &[value], Origin::Command).map_err(|cause| failed(name, &cause))?;
         }
+        if new.requirepass != old.requirepass {
+            new.users.require_password(&new.requirepass);
+        }
         engine.host.reconfigure(old, &new).map(|()| new).map_err(|cause| failed(&changes[0].0, &cause))
     })?;
     cx.db.env.reload_config();

@@ -1,15 +1,13 @@
 //! Greeting, authenticating and leaving.
 
 use ebb_resp::Protocol;
-use ebb_script::Sha;
 use ebb_store::DbId;
-use subtle::ConstantTimeEq;
 
 use super::client::checked_name;
 use super::keyspace::db_argument;
 use super::prelude::*;
+use crate::acl::DEFAULT_USER;
 use crate::client::ReplyMode;
-use crate::stats::Stat;
 
 impl Context<'_, '_> {
     /// Undoes all that ties the client to shared state.
@@ -24,19 +22,6 @@ impl Context<'_, '_> {
         self.session.client.set_protocol(protocol);
         self.flush_messages();
         self.reply.protocol = protocol;
-    }
-
-    fn authenticate(&mut self, user: &[u8], password: &[u8]) -> Result {
-        // Digests are compared, so that the time taken gives away neither the password nor its length.
-        let wanted = self.db.config().requirepass.as_bytes();
-        if user != b"default"
-            || !(wanted.is_empty() || Sha::of(wanted).as_ref().ct_eq(Sha::of(password).as_ref()).into())
-        {
-            self.db.env.stats.add(Stat::AuthFailures, 1);
-            return Err(Error::fixed("WRONGPASS invalid username-password pair or user is disabled."));
-        }
-        self.session.authenticated = true;
-        Ok(())
     }
 }
 
@@ -69,13 +54,13 @@ fn auth(cx: &mut Context, args: &mut Args) -> Result {
     args.finish()?;
     match second {
         Some(password) => cx.authenticate(first, password)?,
-        None if cx.db.config().requirepass.is_empty() => {
+        None if cx.db.config().users.default_user().takes_any_password => {
             return Err(err!(
                 "AUTH <password> called without any password configured for the default user. Are you sure your \
                  configuration is correct?"
             ));
         }
-        None => cx.authenticate(b"default", first)?,
+        None => cx.authenticate(DEFAULT_USER, first)?,
     }
     cx.reply.ok();
     Ok(())
@@ -122,7 +107,8 @@ fn reset(cx: &mut Context, _: &mut Args) -> Result {
     cx.leave_all_modes();
     cx.set_protocol(Protocol::Resp2);
     (cx.db.env.db, cx.db.env.no_touch, cx.session.no_touch) = (DbId(0), false, false);
-    (cx.session.reply_mode, cx.session.authenticated) = (ReplyMode::On, cx.db.config().requirepass.is_empty());
+    cx.session.reply_mode = ReplyMode::On;
+    cx.session.log_out(&cx.db.config().users);
     let mut profile = cx.session.client.profile.lock();
     (profile.name, profile.no_evict) = Default::default();
     cx.reply.status("RESET");

@@ -205,6 +205,9 @@ fn stats(cx: &mut Context, report: &mut Report) {
         ("client_output_buffer_limit_disconnections", Stat::OutputLimitDisconnections),
         ("eventloop_cycles", Stat::Cycles),
         ("acl_access_denied_auth", Stat::AuthFailures),
+        ("acl_access_denied_cmd", Stat::DeniedCommands),
+        ("acl_access_denied_key", Stat::DeniedKeys),
+        ("acl_access_denied_channel", Stat::DeniedChannels),
     ] {
         report.field(name, stats.total(stat));
     }

@@ -4,11 +4,11 @@ use bitflags::Flags as Named;
 use ebb_resp::Reply;
 
 use super::prelude::*;
-use crate::command::{Begin, Find, TABLE, Unresolved};
-use crate::glob;
+use crate::command::{Begin, Find, Names, TABLE, Unresolved};
+use crate::{acl, glob};
 
-pub fn help(cx: &mut Context, args: &mut Args) -> Result {
-    let parent = TABLE.by_name(args.request().get(0).unwrap_or_default()).ok_or(Error::SYNTAX)?;
+pub fn help(cx: &mut Context, _: &mut Args) -> Result {
+    let parent = TABLE.by_name(cx.db.env.command.name.trim_end_matches("|help").as_bytes()).ok_or(Error::SYNTAX)?;
     cx.reply.array(1 + 2 * parent.subcommands.len());
     cx.reply.status(format!("{} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:", parent.name.to_uppercase()));
     for command in TABLE.subcommands(parent) {
@@ -18,8 +18,8 @@ pub fn help(cx: &mut Context, args: &mut Args) -> Result {
     Ok(())
 }
 
-fn top_level() -> impl Iterator<Item = &'static Command> + Clone {
-    TABLE.all().iter().filter(|command| command.words == 1)
+fn top_level(names: &Names) -> impl Iterator<Item = &'static Command> {
+    TABLE.all().iter().filter(|command| names.has(command))
 }
 
 /// Writes a set of flags by their names. Redis writes those of two letters in capitals.
@@ -115,16 +115,17 @@ fn write_docs(reply: &mut Reply, commands: &[&Command]) {
 }
 
 /// The commands that the arguments name, or with none, all.
-fn named(args: &mut Args) -> Vec<Option<&'static Command>> {
+fn named(cx: &Context, args: &mut Args) -> Vec<Option<&'static Command>> {
+    let names = &cx.db.config().command_names;
     if args.is_empty() {
-        top_level().map(Some).collect()
+        top_level(names).map(Some).collect()
     } else {
-        args.rest().map(|name| TABLE.by_name(name)).collect()
+        args.rest().map(|name| names.command(name)).collect()
     }
 }
 
 fn info(cx: &mut Context, args: &mut Args) -> Result {
-    let commands = named(args);
+    let commands = named(cx, args);
     cx.reply.array(commands.len());
     for command in commands {
         match command {
@@ -136,23 +137,25 @@ fn info(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn docs(cx: &mut Context, args: &mut Args) -> Result {
-    write_docs(cx.reply, &named(args).into_iter().flatten().collect::<Vec<_>>());
+    let commands: Vec<_> = named(cx, args).into_iter().flatten().collect();
+    write_docs(cx.reply, &commands);
     Ok(())
 }
 
 fn count(cx: &mut Context, _: &mut Args) -> Result {
-    cx.reply.count(top_level().count());
+    cx.reply.count(top_level(&cx.db.config().command_names).count());
     Ok(())
 }
 
 fn list(cx: &mut Context, args: &mut Args) -> Result {
-    let mut commands: Vec<_> = TABLE.all().iter().collect();
+    let with_subcommands = |command| std::iter::once(command).chain(TABLE.subcommands(command));
+    let mut commands: Vec<_> = top_level(&cx.db.config().command_names).flat_map(with_subcommands).collect();
     if args.flag("filterby") {
         let (filter, operand) = (args.word().ok_or(Error::SYNTAX)?, args.bytes()?);
         match &*filter {
             b"module" => commands.clear(),
             b"aclcat" => {
-                let category = Categories::from_name(&excerpt(operand).to_uppercase());
+                let category = acl::category(operand);
                 commands.retain(|command| category.is_some_and(|category| command.categories.contains(category)));
             }
             b"pattern" => {
@@ -169,7 +172,7 @@ fn list(cx: &mut Context, args: &mut Args) -> Result {
 
 fn getkeys(cx: &mut Context, args: &mut Args, with_flags: bool) -> Result {
     let request = args.request().skip(2);
-    let resolved = TABLE.resolve(request);
+    let resolved = cx.db.config().command_names.resolve(request);
     let command = resolved.map_or_else(Unresolved::command, Some).ok_or_else(|| err!("Invalid command specified"))?;
     let keys: Vec<_> = command.keys_in(request).collect();
     if command.keys.iter().all(|spec| spec.usage == KeyUse::NOT_KEY) {

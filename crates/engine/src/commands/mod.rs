@@ -1,5 +1,6 @@
 //! The commands, one family to a module. Each module ends with its rows of the command table.
 
+mod acl;
 mod algebra;
 mod bitmap;
 mod client;
@@ -74,6 +75,7 @@ pub fn families() -> Vec<Family> {
         functions::family(),
         connection::family(),
         client::family(),
+        acl::family(),
         tracking::family(),
         server::family(),
         config::family(),

@@ -1,6 +1,7 @@
 //! Publishing and subscribing.
 
 use super::prelude::*;
+use crate::command::Channels;
 use crate::context::Caller;
 use crate::glob;
 use crate::pubsub::Topic;
@@ -102,10 +103,13 @@ pub fn family() -> Family {
     let (join, named) = (leave | Flags::DENYOOM, KeySpec::from(1, KeyUse::NOT_KEY));
     let commands = vec![
         Command::new("SUBSCRIBE channel [channel ...]", -2, join, |cx, args| subscribe(cx, args, Channel))
+            .channels(Channels::All)
             .doc("Listens to channels."),
         Command::new("PSUBSCRIBE pattern [pattern ...]", -2, join, |cx, args| subscribe(cx, args, Pattern))
+            .channels(Channels::Patterns)
             .doc("Listens to the channels that match."),
         Command::new("SSUBSCRIBE channel [channel ...]", -2, join, |cx, args| subscribe(cx, args, ShardChannel))
+            .channels(Channels::All)
             .keys(named)
             .doc("Listens to shard channels."),
         Command::new("UNSUBSCRIBE [channel ...]", -1, leave, |cx, args| unsubscribe(cx, args, Channel))
@@ -116,8 +120,10 @@ pub fn family() -> Family {
             .keys(named)
             .doc("Stops listening to shard channels."),
         Command::new("PUBLISH channel message", 3, send, |cx, args| publish(cx, args, Channel))
+            .channels(Channels::First)
             .doc("Sends a message to a channel."),
         Command::new("SPUBLISH channel message", 3, send, |cx, args| publish(cx, args, ShardChannel))
+            .channels(Channels::First)
             .key(KeyUse::NOT_KEY)
             .doc("Sends a message to a shard channel."),
         Command::sub("PUBSUB CHANNELS [pattern]", -2, query, |cx, args| channels(cx, args, Channel))

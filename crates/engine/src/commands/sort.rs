@@ -63,7 +63,8 @@ struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    fn parse(args: &mut Args<'a>, may_store: bool) -> Result<Self> {
+    fn parse(args: &mut Args<'a>, may_store: bool, may_read_any_key: bool) -> Result<Self> {
+        let denied = |option| Err(err!("{option} option of SORT denied due to insufficient ACL permissions."));
         let (alpha, descending, offset, gets, store) = Default::default();
         let by = Some(Pattern::Element);
         let mut options = Self { by, alpha, descending, offset, count: -1, gets, store };
@@ -76,9 +77,11 @@ impl<'a> Options<'a> {
                     (options.offset, options.count) = (args.int()?, args.int()?);
                 }
                 b"by" => match Pattern::new(args.bytes()?) {
+                    Pattern::Key { .. } if !may_read_any_key => return denied("BY"),
                     pattern @ Pattern::Key { .. } => options.by = options.by.and(Some(pattern)),
                     _ => options.by = None,
                 },
+                b"get" if !may_read_any_key && !args.is_empty() => return denied("GET"),
                 b"get" => options.gets.push(Pattern::new(args.bytes()?)),
                 b"store" if may_store => options.store = Some(args.key()?),
                 _ => return Err(Error::SYNTAX),
@@ -178,7 +181,8 @@ fn order<W: PartialOrd>(
 
 /// SORT, and without `may_store` SORT_RO.
 fn sort(cx: &mut Context, args: &mut Args, may_store: bool) -> Result {
-    let (key, mut options) = (args.key()?, Options::parse(args, may_store)?);
+    let may_read_any_key = cx.session.login.may_read_any_key(cx.db.env.command, args.request());
+    let (key, mut options) = (args.key()?, Options::parse(args, may_store, may_read_any_key)?);
     let elements = select(cx, key, &mut options)?;
     let len = elements.len() * options.gets.len();
     let wanted = elements.iter().flat_map(|it| options.gets.iter().map(move |get| (get, it)));

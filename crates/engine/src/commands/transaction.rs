@@ -56,7 +56,8 @@ fn exec(cx: &mut Context, _: &mut Args) -> Result {
         cx.reply.null_array();
     } else {
         cx.reply.array(queue.calls().len());
-        cx.nested(Caller::Exec, |cx| queue.calls().for_each(|call| _ = cx.call(&call)));
+        let exec = cx.db.env.command;
+        cx.nested(Caller::Exec, |cx| queue.calls().for_each(|call| cx.call_if_allowed(&call, exec)));
     }
     cx.session.transaction = queue.recycle();
     Ok(())

@@ -1,8 +1,11 @@
 //! The text of a redis.conf: reading its lines, and rewriting those that have changed.
 
+use std::sync::Arc;
+
 use ebb_resp::words;
 
 use super::{Config, DIRECTIVES, Directive};
+use crate::acl::User;
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
@@ -18,28 +21,32 @@ pub struct Line {
 #[error("{cause}")]
 pub struct LineError {
     pub number: usize,
-    pub cause: &'static str,
+    pub cause: String,
 }
 
 fn raw_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.strip_prefix(BOM).unwrap_or(text).split_inclusive(|&byte| byte == b'\n')
 }
 
-/// The lines that are neither blank nor comments.
-pub fn lines(text: &[u8]) -> impl Iterator<Item = Result<Line, LineError>> {
+/// The lines that are neither blank nor comments, each with its number.
+pub fn content_lines(text: &[u8]) -> impl Iterator<Item = Result<(usize, &[u8]), LineError>> {
     (1..).zip(raw_lines(text)).filter_map(|(number, line)| {
-        let line = line.trim_ascii();
-        let words = if line.contains(&0) {
-            Err("the line has a zero byte; if the file is UTF-16, save it as UTF-8")
-        } else if line.contains(&b'\r') {
-            Err("lines end with CR alone; save the file with LF or CRLF line ends")
-        } else if line.is_empty() || line.starts_with(b"#") {
-            return None;
-        } else {
-            text_words(line)
+        let cause = match line.trim_ascii() {
+            line if line.contains(&0) => "the line has a zero byte; if the file is UTF-16, save it as UTF-8",
+            line if line.contains(&b'\r') => "lines end with CR alone; save the file with LF or CRLF line ends",
+            [] | [b'#', ..] => return None,
+            line => return Some(Ok((number, line))),
         };
-        let line = words.map(|mut words| Line { number, name: words.remove(0), words });
-        Some(line.map_err(|cause| LineError { number, cause }))
+        Some(Err(LineError { number, cause: cause.into() }))
+    })
+}
+
+/// The directives of a config file.
+pub fn lines(text: &[u8]) -> impl Iterator<Item = Result<Line, LineError>> {
+    content_lines(text).map(|line| {
+        let (number, line) = line?;
+        let mut words = text_words(line).map_err(|cause| LineError { number, cause: cause.into() })?;
+        Ok(Line { number, name: words.remove(0), words })
     })
 }
 
@@ -69,13 +76,37 @@ pub fn rewrite(text: &[u8], saved: &Config, config: &Config) -> Vec<u8> {
             _ => output.push(line),
         }
     }
+    if config.aclfile.is_empty() {
+        for (name, line) in changed_users(saved, config) {
+            let names_it = |line: &&Line| line.words.first().is_some_and(|word| word.as_bytes() == &*name);
+            let declarations = parsed.iter().filter(|line| line.name.eq_ignore_ascii_case("user")).filter(names_it);
+            declarations.for_each(|line| output[line.number - 1].clear());
+            output.extend(line.map(|line| (line + newline).into_bytes()));
+        }
+    }
     output.concat()
+}
+
+/// The users that the file would get wrong, once its other directives are rewritten, each with its new line if any.
+fn changed_users(saved: &Config, config: &Config) -> Vec<(Arc<[u8]>, Option<String>)> {
+    let declared = config.users_from(&saved.declared_users).unwrap_or_default();
+    let is_declared = |user: &User| declared.get(&user.name).is_some_and(|it| it.declaration() == user.declaration());
+    let line = |user: &User| user.declaration().iter().map(|word| written_word(word)).collect::<Vec<_>>().join(" ");
+    let changed =
+        config.users.iter().filter(|user| !is_declared(user)).map(|user| (user.name.clone(), Some(line(user))));
+    let deleted = saved.users.iter().filter(|user| config.users.get(&user.name).is_none());
+    changed.chain(deleted.map(|user| (user.name.clone(), None))).collect()
 }
 
 fn written(directive: &Directive, config: &Config) -> String {
     let value = directive.get(config);
-    let is_plain = |byte: u8| byte.is_ascii_graphic() && !b"\"'\\".contains(&byte) || byte == b' ' && directive.is_list;
-    if !value.is_empty() && value.bytes().all(is_plain) { value } else { words::quote(value.as_bytes()) }
+    let words = value.split(|letter| letter == ' ' && directive.is_list);
+    words.map(|word| written_word(word.as_bytes())).collect::<Vec<_>>().join(" ")
+}
+
+fn written_word(word: &[u8]) -> String {
+    let is_plain = !word.is_empty() && word.iter().all(|byte| byte.is_ascii_graphic() && !b"\"'\\".contains(byte));
+    if is_plain { String::from_utf8_lossy(word).into() } else { words::quote(word) }
 }
 
 #[cfg(test)]
@@ -101,9 +132,22 @@ mod tests {
     fn rewriting_changes_only_what_changed() {
         let text = b"# mine\nhz 15\nmaxmemory 50%\nhz 20";
         let (saved, mut config) = (load(text), load(text));
-        (config.hz, config.requirepass) = (30, "a b\nport 1".into());
+        config.hz = 30;
+        config.apply("requirepass", &["a b\nport 1"], Origin::Command).unwrap();
         let rewritten = rewrite(text, &saved, &config);
         assert_eq!(rewritten, b"# mine\nmaxmemory 50%\nhz 30\nrequirepass \"a b\\nport 1\"\n");
         assert_eq!(load(&rewritten), config);
+    }
+
+    #[test]
+    fn rewriting_declares_the_users_that_changed_and_drops_the_deleted() {
+        let text = b"user same on >a\nuser gone on\nuser changed on\n";
+        let (saved, mut config) = (load(text), load(b"user same on >a\nuser changed (+get '~it\\'s' )"));
+        let rewritten = rewrite(text, &saved, &config);
+        let changed = "user changed off sanitize-payload resetchannels -@all \"(~it's resetchannels -@all +get)\"";
+        assert_eq!(String::from_utf8_lossy(&rewritten), format!("user same on >a\n{changed}\n"));
+        assert_eq!(load(&rewritten).users, config.users);
+        config.aclfile = "users.acl".into();
+        assert_eq!(rewrite(text, &saved, &config), [&text[..], b"aclfile users.acl\n"].concat());
     }
 }

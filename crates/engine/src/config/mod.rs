@@ -7,6 +7,7 @@ mod values;
 
 use std::sync::LazyLock;
 
+pub(crate) use file::content_lines;
 pub use file::{Line, LineError, lines, rewrite};
 pub use settings::Config;
 pub use syntax::Origin;
@@ -45,7 +46,6 @@ pub struct Directive {
 
 const NO_FILES: &str = "Ebb keeps data in memory only";
 const NO_REPLICAS: &str = "Ebb has no replication";
-const NO_USERS: &str = "Ebb has no users but the default one, whose password is requirepass";
 
 /// Each with its harmless value, and the reason why no other will do.
 const REFUSED: &[(&str, &str, &str)] = &[
@@ -56,10 +56,10 @@ const REFUSED: &[(&str, &str, &str)] = &[
     ("replicaof", "", NO_REPLICAS),
     ("min-replicas-to-write", "0", NO_REPLICAS),
     ("tls-port", "0", "Ebb has no TLS"),
-    ("aclfile", "", NO_USERS),
-    ("user", "", NO_USERS),
-    ("rename-command", "", "Ebb cannot rename or hide commands"),
 ];
+
+/// Those whose values MONITOR and the slow log hide.
+const SECRET: &[&str] = &["requirepass", "masterauth", "masteruser", "tls-key-file-pass", "tls-client-key-file-pass"];
 
 /// Old and other spellings, as replacements within a name.
 const SPELLINGS: &[(&str, &str)] = &[
@@ -92,6 +92,10 @@ impl Directive {
     pub fn find(name: &str) -> Option<&'static Self> {
         let name = SPELLINGS.iter().fold(name.to_lowercase(), |name, (old, new)| name.replace(old, new));
         DIRECTIVES.iter().find(|directive| directive.name == name)
+    }
+
+    pub fn is_secret(name: &str) -> bool {
+        Self::find(name).is_some_and(|directive| SECRET.contains(&&*directive.name))
     }
 
     /// The directive that a mistyped name most likely means.
@@ -146,11 +150,21 @@ impl Config {
 
     /// Applies a directive from a file or flag.
     pub fn apply(&mut self, name: &str, words: &[&str], origin: Origin) -> Parsed<()> {
+        // These two add to what earlier ones said, and have no value to get or set.
+        if name.eq_ignore_ascii_case("user") {
+            return self.declare_user(words);
+        } else if name.eq_ignore_ascii_case("rename-command") {
+            return self.command_names.rename(words).map_err(|cause| format!("rename-command: {cause}"));
+        }
         let Some(directive) = Directive::find(name) else {
             let hint = Directive::nearest(name).map(|nearest| format!("; did you mean '{}'?", nearest.name));
             return Err(format!("unknown directive '{}'{}", name.escape_debug(), hint.unwrap_or_default()));
         };
-        directive.set(self, words, origin).map_err(|cause| format!("{}: {cause}", directive.name))
+        directive.set(self, words, origin).map_err(|cause| format!("{}: {cause}", directive.name))?;
+        if matches!(&*directive.name, "requirepass" | "acl-pubsub-default") {
+            self.users = self.users_from(&self.declared_users)?;
+        }
+        Ok(())
     }
 }
 

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use super::syntax::*;
 use super::values::*;
 use super::{Change, Directive, Effect};
+use crate::acl::{Declared, Users};
+use crate::command::Names;
 
 const I32: i64 = i32::MAX as i64;
 const MB: i64 = 1 << 20;
@@ -17,6 +19,9 @@ macro_rules! settings {
             $($(#[doc = $help])+ pub $field: $type,)*
             /// The values given to directives that have no effect.
             pub inert: BTreeMap<String, String>,
+            pub users: Users,
+            pub declared_users: Declared,
+            pub command_names: Names,
         }
 
         pub fn directives() -> Vec<Directive> {
@@ -54,8 +59,14 @@ settings! {
     tcp_keepalive: u64 = "300", Live, Int(0, I32);
     /// Without a password, refuse clients that are not on this machine.
     protected_mode: bool = "yes", Live, YesNo;
-    /// The password that clients must give with AUTH or HELLO.
+    /// The default user's password, which clients must give with AUTH or HELLO.
     requirepass: String = "", Live, Text;
+    /// A file of users, to read at startup and with ACL LOAD, and to write with ACL SAVE.
+    aclfile: String = "", Startup, Text;
+    /// The channels that a new user has: none with `resetchannels`, or `allchannels`.
+    acl_pubsub_default: bool = "resetchannels", Live, OneOf(&[("allchannels", true), ("resetchannels", false)]);
+    /// Entries that ACL LOG keeps.
+    acllog_max_len: usize = "128", Live, Int(0, i64::MAX);
     /// Workers, each of which runs commands. 0 is one for each core that the process may use.
     io_threads: usize = "0", Startup, Int(0, 128);
     /// The number of databases.

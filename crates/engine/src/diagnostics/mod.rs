@@ -12,8 +12,11 @@ use parking_lot::{Mutex, RwLock};
 pub use latency::LatencyEvent;
 pub use slowlog::SlowLog;
 
+use crate::acl::DenialLog;
+use crate::args::Word;
 use crate::client::{Client, ClientId};
 use crate::command::Flags;
+use crate::config::Directive;
 use crate::context::Context;
 use crate::dispatch::Call;
 use crate::host::Nanos;
@@ -22,6 +25,7 @@ use crate::host::Nanos;
 pub struct Diagnostics {
     monitors: RwLock<BTreeMap<ClientId, Arc<Client>>>,
     pub slowlog: Mutex<SlowLog>,
+    pub denials: Mutex<DenialLog>,
     pub latency: Mutex<BTreeMap<&'static str, LatencyEvent>>,
 }
 
@@ -38,15 +42,18 @@ impl Context<'_, '_> {
 
 /// A command's words, with any password hidden.
 fn redacted<'a>(&Call { command, request, .. }: &Call<'a>) -> impl ExactSizeIterator<Item = &'a [u8]> {
-    let follows = move |index: usize, distance: usize, words: &[&str]| {
-        let earlier = index.checked_sub(distance).and_then(|index| request.get(index));
-        earlier.is_some_and(|earlier| words.iter().any(|word| earlier.eq_ignore_ascii_case(word.as_bytes())))
+    let before = move |index: usize, distance| index.checked_sub(distance).and_then(|index| request.get(index));
+    let is_secret = move |index: usize| match &*command.name {
+        "auth" => index >= 1,
+        "acl|dryrun" => index >= 4,
+        name if name.starts_with("acl|") => index >= 2,
+        "config|set" => before(index, 1).is_some_and(|name| Directive::is_secret(&String::from_utf8_lossy(name))),
+        _ => (1..=2)
+            .filter_map(|distance| before(index, distance))
+            .any(|word| matches!(&*Word::new(word), b"auth" | b"auth2")),
     };
-    request.iter().enumerate().map(move |(index, word)| {
-        let is_secret = command.is(Flags::SECRET)
-            && (follows(index, index.max(1), &["auth"])
-                || follows(index, 1, &["auth", "requirepass", "masterauth", "primaryauth", "tls-key-file-pass"])
-                || follows(index, 2, &["auth"]));
-        if is_secret { b"(redacted)" } else { word }
-    })
+    request
+        .iter()
+        .enumerate()
+        .map(move |(index, word)| if command.is(Flags::SECRET) && is_secret(index) { b"(redacted)" } else { word })
 }

@@ -199,9 +199,13 @@ impl Keyspace<'_> {
         self.env.gate -= Gate::MONITORED;
         self.env.held_mail = Some((waiter.client.id, Default::default()));
         let (mut reply, mut session) = (Reply::new(waiter.protocol), Session::new(waiter.client.clone(), true));
+        if let Some(user) = waiter.client.profile.lock().user.clone() {
+            session.login.look_up(&self.env.config.users, &user);
+        }
         let mut cx =
             Context { db: self, reply: &mut reply, session: &mut session, caller: Caller::Waker, pump: &mut || () };
-        cx.call(&Call { command: waiter.command, request: waiter.request.as_request(), hash: None });
+        let call = Call { command: waiter.command, request: waiter.request.as_request(), hash: None };
+        cx.call_if_allowed(&call, waiter.command);
         self.env.gate = gate;
         let is_over = !reply.is_empty();
         if is_over {

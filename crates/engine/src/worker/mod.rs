@@ -60,7 +60,7 @@ impl<'e> Worker<'e> {
     pub fn connect(&mut self, peer: Peer, token: usize) -> Result<Connection, Vec<u8>> {
         self.db.refresh();
         let env = &self.db.env;
-        let (is_open, clients) = (env.config.requirepass.is_empty(), &env.engine.clients);
+        let (is_open, clients) = (env.config.users.default_user().takes_any_password, &env.engine.clients);
         let client = if env.config.protected_mode && is_open && !peer.is_local {
             Err(DENIED)
         } else {
@@ -68,7 +68,9 @@ impl<'e> Worker<'e> {
             clients.add(env.config.maxclients, client).ok_or("ERR max number of clients reached")
         };
         env.stats.add(if client.is_ok() { Stat::Connections } else { Stat::RejectedConnections }, 1);
-        client.map(|client| Connection::new(Session::new(client, is_open))).map_err(|why| format!("-{why}\r\n").into())
+        let mut session = Session::new(client.map_err(|why| format!("-{why}\r\n").into_bytes())?, false);
+        session.log_out(&env.config.users);
+        Ok(Connection::new(session))
     }
 
     /// Forgets a connection, after [`Next::Close`] or for the host's own reasons.

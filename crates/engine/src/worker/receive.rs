@@ -44,7 +44,7 @@ impl Worker<'_> {
             }
             self.read(connection, &mut input, source);
             let limits = self.limits(connection.session.authenticated);
-            if !connection.is_readable || input.parse(&self.db.env.engine.hasher, limits) || input.error.is_some() {
+            if !connection.is_readable || input.parse(&self.db.env, limits) || input.error.is_some() {
                 break;
             }
         }
@@ -113,7 +113,7 @@ impl Worker<'_> {
         }
         let (engine, session) = (self.db.env.engine, &connection.session);
         if let Some(input) = &mut connection.input {
-            input.parse(&engine.hasher, self.limits(session.authenticated));
+            input.parse(&self.db.env, self.limits(session.authenticated));
             let hints = input.ready().iter().map(|parsed| engine.hint(session.db, parsed.hash?));
             connection.position = self.lookahead.extend(hints);
         }

@@ -37,6 +37,9 @@ impl<'e> Worker<'e> {
         (env.db, env.client, env.no_touch, self.reply.protocol) =
             (session.db, session.client.id, session.no_touch, session.protocol);
         self.has_run = true;
+        if session.login.version != env.config_version && !self.context(connection, pump).follow_users() {
+            self.db.env.close(&connection.session.client);
+        }
         connection.stop = self.run_input(connection, pump);
         (connection.session.db, connection.session.protocol) = (self.db.env.db, self.reply.protocol);
         self.db.env.send_broadcasts();
@@ -74,7 +77,7 @@ impl<'e> Worker<'e> {
         room: usize,
         pump: &mut dyn FnMut(),
     ) -> Stop {
-        let (engine, end) = (self.db.env.engine, self.db.env.time.uptime + TURN_TIME);
+        let end = self.db.env.time.uptime + TURN_TIME;
         let mut is_squeezed = self.db.env.buffers_exceed(2, 0) && !connection.is_admitted;
         if is_squeezed && connection.is_heavy {
             if !connection.admit(&mut self.db.env) {
@@ -92,7 +95,7 @@ impl<'e> Worker<'e> {
             }
             if input.is_starved() {
                 let limits = self.limits(connection.session.authenticated);
-                if input.len() > 0 && input.parse(&engine.hasher, limits) {
+                if input.len() > 0 && input.parse(&self.db.env, limits) {
                     return Stop::EndOfTurn;
                 } else if let Some(error) = input.error {
                     self.context(connection, pump).write_error(err!("Protocol error: {error}"), "");

@@ -146,7 +146,8 @@ impl Worker<'_> {
         let is_over = (1..=connection.output.len()).contains(&limit.soft);
         connection.over_soft_limit = if is_over { connection.over_soft_limit.min(now) } else { Nanos::NEVER };
         let end = connection.over_soft_limit + Nanos::from_secs(limit.soft_seconds);
-        if end <= now {
+        // Nothing is held for a stranger that has filled its socket with errors.
+        if end <= now || !connection.session.login.is_known && !connection.output.is_empty() {
             env.close_for_output(&connection.session.client);
         }
         connection.publish_status();

@@ -3,6 +3,7 @@
 mod harness;
 
 mod accounts;
+mod acl;
 mod arguments;
 mod bitmap;
 mod buffers;

@@ -11,7 +11,7 @@ use super::normal::items_mut;
 use crate::client::Client;
 
 /// Commands that have no template, with their subcommands, and why.
-const NOT_COMPARED: [(&str, &str); 8] = [
+const NOT_COMPARED: &[(&str, &str)] = &[
     ("delifeq", "it is Valkey's; Redis has no such command"),
     ("quit shutdown", "they end the connection or the server"),
     ("monitor", "its lines hold times and addresses"),
@@ -23,7 +23,6 @@ const NOT_COMPARED: [(&str, &str); 8] = [
         "they depend on files, the clock or one server's encodings",
     ),
     ("replicaof slaveof sync psync replconf role failover", "they need a second server"),
-    ("acl", "its rules name commands that only one of the servers has"),
 ];
 
 /// Commands, and subcommands as `command|subcommand`.
@@ -33,7 +32,7 @@ pub fn names(client: &mut Client) -> Result<BTreeSet<String>> {
 }
 
 pub fn print_exemptions(names: &BTreeSet<String>) {
-    for (exempt, reason) in NOT_COMPARED {
+    for &(exempt, reason) in NOT_COMPARED {
         let exempt: Vec<_> = exempt.split(' ').filter(|&name| names.contains(name)).collect();
         if !exempt.is_empty() {
             println!("not compared: {} ({reason})", exempt.join(", "));
@@ -63,11 +62,18 @@ pub fn check_info(shared: &BTreeSet<String>, ebb: &mut Client, redis: &mut Clien
     })
 }
 
+/// Each key, with the flags that decide which ACL rights it needs.
 pub fn check_keys(shared: &BTreeSet<String>, samples: &[Command], ebb: &mut Client, redis: &mut Client) -> Result<()> {
-    let prefix = Command::new(["COMMAND", "GETKEYS"]).words;
+    let prefix = Command::new(["COMMAND", "GETKEYSANDFLAGS"]).words;
     let samples = samples.iter().filter(|it| it.words.len() < 30 && shared.contains(&it.name()));
     let questions = samples.map(|it| (it.name(), Command::new(prefix.iter().chain(&it.words))));
-    check_answers(questions, ebb, redis, |reply| reply)
+    check_answers(questions, ebb, redis, |mut reply| {
+        for flags in items_mut(&mut reply).iter_mut().filter_map(|key| items_mut(key).get_mut(1)) {
+            let has = |names: &[&str]| flags.items().iter().any(|flag| names.contains(&&*flag.to_string()));
+            *flags = Frame::Array([has(&["access"]), has(&["insert", "update", "delete"])].map(Frame::Boolean).into());
+        }
+        reply
+    })
 }
 
 /// Fails with the first differing answer about each command.

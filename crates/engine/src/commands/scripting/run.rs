@@ -8,7 +8,7 @@ use ebb_resp::{OwnedRequest, Reply, Request};
 use ebb_script::{Flags as ScriptFlags, LogLevel, Outcome, Permission, Program, Replication, Server};
 
 use crate::client::Session;
-use crate::command::{TABLE, Unresolved};
+use crate::command::Unresolved;
 use crate::commands::prelude::*;
 use crate::context::Caller;
 use crate::dispatch::Call;
@@ -43,6 +43,7 @@ pub struct Bridge<'a, 'e> {
     db: &'a mut Keyspace<'e>,
     session: &'a mut Session,
     pump: &'a mut dyn FnMut(),
+    command: &'static Command,
     request: Request<'a>,
     may_write: bool,
     /// A script that declares no flags is refused memory only until its first write.
@@ -56,7 +57,7 @@ pub struct Bridge<'a, 'e> {
 impl<'a, 'e> Bridge<'a, 'e> {
     /// Also gives back the context's reply. The script may not write, and never counts as overdue.
     pub fn new(cx: &'a mut Context<'_, 'e>, request: Request<'a>) -> (Self, &'a mut Reply) {
-        let (started, next_pump) = (cx.db.env.time.uptime, Nanos::NEVER);
+        let (command, started, next_pump) = (cx.db.env.command, cx.db.env.time.uptime, Nanos::NEVER);
         let (db, session, pump) = (&mut *cx.db, &mut *cx.session, &mut *cx.pump);
         let (may_write, is_short_of_memory, has_written, overdue) = Default::default();
         (
@@ -64,6 +65,7 @@ impl<'a, 'e> Bridge<'a, 'e> {
                 db,
                 session,
                 pump,
+                command,
                 request,
                 may_write,
                 is_short_of_memory,
@@ -76,10 +78,17 @@ impl<'a, 'e> Bridge<'a, 'e> {
         )
     }
 
-    fn admit(&mut self, command: &Command) -> Result {
+    fn context<'b>(&'b mut self, reply: &'b mut Reply) -> Context<'b, 'e> {
+        Context { db: self.db, reply, session: self.session, caller: Caller::Script, pump: self.pump }
+    }
+
+    fn admit(&mut self, call: &Call, reply: &mut Reply) -> Result {
+        let (command, script) = (call.command, self.command);
         if command.is(Flags::NOSCRIPT) {
             return Err(err!("This Redis command is not allowed from script"));
-        } else if command.is(Flags::WRITE | Flags::MAY_REPLICATE) && !self.may_write {
+        }
+        self.context(reply).check_rights(call, script)?;
+        if command.is(Flags::WRITE | Flags::MAY_REPLICATE) && !self.may_write {
             return Err(err!("Write commands are not allowed from read-only scripts."));
         } else if command.is(Flags::DENYOOM) && self.is_short_of_memory && !self.has_written {
             return Err(Error::OOM);
@@ -94,7 +103,7 @@ impl<'a, 'e> Bridge<'a, 'e> {
     fn become_overdue(&self) -> Arc<Overdue> {
         let engine = self.db.env.engine;
         let script = Arc::new(Overdue {
-            is_function: self.request.get(0).is_some_and(|name| name[0] | 0x20 == b'f'),
+            is_function: self.command.name.starts_with("fcall"),
             request: self.request.into(),
             started: self.started,
             fate: if self.has_written { HAS_WRITTEN } else { UNDECIDED }.into(),
@@ -117,15 +126,15 @@ impl Drop for Bridge<'_, '_> {
 
 impl Server for Bridge<'_, '_> {
     fn call(&mut self, request: Request, reply: &mut Reply) {
-        let resolved = TABLE.resolve(request);
+        let resolved = self.db.config().command_names.resolve(request);
         let admitted = match resolved {
-            Ok(command) => self.admit(command).map(|()| command),
+            Ok(command) => self.admit(&Call { command, request, hash: None }, reply).map(|()| command),
             Err(Unresolved::Arity(_)) => Err(err!("Wrong number of args calling Redis command from script")),
             Err(_) => Err(err!("Unknown Redis command called from script")),
         };
         let mark = reply.len();
         reply.set_limit(self.db.env.reply_limit());
-        let mut cx = Context { db: self.db, reply, session: self.session, caller: Caller::Script, pump: self.pump };
+        let mut cx = self.context(reply);
         match admitted {
             Ok(command) => _ = cx.call(&Call { command, request, hash: None }),
             Err(error) => cx.reject(resolved.map_or_else(Unresolved::command, Some), error),
@@ -137,8 +146,9 @@ impl Server for Bridge<'_, '_> {
     }
 
     fn may_run(&mut self, request: Request) -> Permission {
-        match TABLE.resolve(request) {
-            Ok(_) => Permission::Allowed,
+        match self.db.config().command_names.resolve(request) {
+            Ok(command) if self.session.login.allows(command, request) => Permission::Allowed,
+            Ok(_) => Permission::Denied,
             Err(Unresolved::Arity(_)) => Permission::WrongArity,
             Err(_) => Permission::UnknownCommand,
         }
