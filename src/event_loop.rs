@@ -11,9 +11,8 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 use parking_lot::Mutex;
 use slab::Slab;
-use socket2::Socket;
 
-use crate::socket::{Stream, peer_of};
+use crate::socket::{Arrival, Wire, peer_of};
 
 const WAKE: Token = Token(usize::MAX);
 /// Connections that go through each step of a turn together.
@@ -22,7 +21,7 @@ const GROUP: usize = 32;
 const ROUND: usize = 2;
 
 /// Not a channel, whose blocks one thread would allocate and another free, unbalancing the count that each keeps.
-type Arrivals = Arc<Mutex<VecDeque<Socket>>>;
+type Arrivals = Arc<Mutex<VecDeque<Arrival>>>;
 
 /// How other threads reach a worker.
 pub struct Door {
@@ -35,14 +34,14 @@ impl Door {
         self.waker.wake().expect("a worker's poll stays open");
     }
 
-    pub fn admit(&self, socket: Socket) {
-        self.arrivals.lock().push_back(socket);
+    pub fn admit(&self, arrival: Arrival) {
+        self.arrivals.lock().push_back(arrival);
         self.wake();
     }
 }
 
 struct Link {
-    socket: Arc<Socket>,
+    wire: Wire,
     connection: Connection,
     wants_to_write: bool,
 }
@@ -56,7 +55,7 @@ impl Link {
         }
         self.wants_to_write = next == Next::WaitToWrite;
         let interest = if self.wants_to_write { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
-        poll.registry().reregister(&mut SourceFd(&self.socket.as_raw_fd()), Token(token), interest)
+        poll.registry().reregister(&mut SourceFd(&self.wire.socket.as_raw_fd()), Token(token), interest)
     }
 }
 
@@ -152,7 +151,8 @@ impl EventLoop {
             let Some(slot) = self.slots.get_mut(token) else { continue };
             slot.is_queued = false;
             if let Some(link) = &mut slot.link {
-                worker.receive(&mut link.connection, std::mem::take(&mut slot.readiness), &mut Stream(&link.socket));
+                let readiness = link.wire.start_turn(std::mem::take(&mut slot.readiness), worker, &mut link.connection);
+                worker.receive(&mut link.connection, readiness, &mut link.wire);
             }
         }
         for &token in &*tokens {
@@ -164,7 +164,7 @@ impl EventLoop {
         for &token in &*tokens {
             let Some(mut link) = self.slots.get_mut(token).and_then(|slot| slot.link.take()) else { continue };
             let mut is_nested = false;
-            worker.run(&mut link.connection, &mut Stream(&link.socket), &mut || {
+            worker.run(&mut link.connection, &mut link.wire, &mut || {
                 if !std::mem::replace(&mut is_nested, true) {
                     tokens.iter().for_each(|&token| self.enqueue(token, Readiness::Quiet));
                 }
@@ -178,7 +178,8 @@ impl EventLoop {
         }
         for &token in &*tokens {
             let Some(link) = self.slots.get_mut(token).and_then(|slot| slot.link.as_mut()) else { continue };
-            let next = worker.send(&mut link.connection, &mut Stream(&link.socket));
+            let next = worker.send(&mut link.connection, &mut link.wire);
+            let next = link.wire.end_turn(next);
             if next == Next::Close || link.watch_for(next, token, &self.poll).is_err() {
                 worker.disconnect(self.slots.remove(token).link.expect("it was just served").connection);
             } else if next == Next::Again {
@@ -189,24 +190,23 @@ impl EventLoop {
 
     fn take_arrivals(&mut self, worker: &mut Worker) {
         let arrivals = self.arrivals.clone();
-        for socket in std::iter::from_fn(|| arrivals.lock().pop_front()) {
-            if let Err(error) = self.add(Arc::new(socket), worker) {
+        for arrival in std::iter::from_fn(|| arrivals.lock().pop_front()) {
+            if let Err(error) = self.add(arrival, worker) {
                 tracing::debug!("A new connection was lost: {error}");
             }
         }
     }
 
-    fn add(&mut self, socket: Arc<Socket>, worker: &mut Worker) -> io::Result<()> {
-        let token = self.slots.vacant_key();
-        socket.set_nonblocking(true)?;
-        self.poll.registry().register(&mut SourceFd(&socket.as_raw_fd()), Token(token), Interest::READABLE)?;
-        match worker.connect(peer_of(&socket)?, token) {
+    fn add(&mut self, arrival: Arrival, worker: &mut Worker) -> io::Result<()> {
+        let (token, mut wire) = (self.slots.vacant_key(), Wire::new(arrival)?);
+        self.poll.registry().register(&mut SourceFd(&wire.socket.as_raw_fd()), Token(token), Interest::READABLE)?;
+        match worker.connect(peer_of(&wire.socket)?, token) {
             Ok(connection) => {
-                let link = Some(Box::new(Link { socket, connection, wants_to_write: false }));
+                let link = Some(Box::new(Link { wire, connection, wants_to_write: false }));
                 self.slots.insert(Slot { link, ..Slot::default() });
                 Ok(())
             }
-            Err(refusal) => socket.send(&refusal).map(drop),
+            Err(refusal) => wire.refuse(&refusal),
         }
     }
 }

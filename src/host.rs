@@ -87,11 +87,9 @@ impl Host for System {
         if new.dir != old.dir {
             std::env::set_current_dir(&new.dir).map_err(|error| error.to_string())?;
         }
-        if (new.port, &new.bind) != (old.port, &old.bind)
-            && let Err(error) = self.listeners.rebind(old, new)
-        {
+        if let Err(error) = self.listeners.reconfigure(old, new) {
             _ = std::env::set_current_dir(&old.dir);
-            return Err(format!("Unable to listen on this port: {error:#}"));
+            return Err(format!("{error:#}"));
         }
         log::set_level(new.loglevel);
         Ok(())

@@ -6,6 +6,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,42 +15,54 @@ use ebb_engine::config::Config;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Registry, Token};
 use parking_lot::Mutex;
+use rustls::ServerConfig;
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 
 use crate::event_loop::Door;
+use crate::socket::Arrival;
+use crate::tls;
 
 /// How long to wait before accepting again, when the process is out of files or memory.
 const BACK_OFF: Duration = Duration::from_millis(50);
 
 pub struct Sockets {
-    tcp: Vec<Socket>,
+    /// Those of `port`, and those of `tls-port`.
+    tcp: [Vec<Socket>; 2],
     unix: Option<Socket>,
+    tls: Option<Arc<ServerConfig>>,
 }
 
 pub fn bind(config: &Config) -> Result<Sockets> {
+    let tls = tls::server_config(config)?;
     let unix = (!config.unixsocket.is_empty()).then(|| bind_unix(config));
     let tcp = bind_tcp(config)?;
     let unix = unix.transpose().with_context(|| format!("cannot listen on {}", config.unixsocket))?;
-    ensure!(!tcp.is_empty() || unix.is_some(), "there is nothing to listen on: set port and bind, or unixsocket");
-    Ok(Sockets { tcp, unix })
+    ensure!(
+        tcp.iter().any(|sockets| !sockets.is_empty()) || unix.is_some(),
+        "there is nothing to listen on: set port and bind, or unixsocket"
+    );
+    Ok(Sockets { tcp, unix, tls })
 }
 
-fn bind_tcp(config: &Config) -> Result<Vec<Socket>> {
+fn bind_tcp(config: &Config) -> Result<[Vec<Socket>; 2]> {
+    Ok([bind_port(config, config.port)?, bind_port(config, config.tls_port)?])
+}
+
+fn bind_port(config: &Config, port: u16) -> Result<Vec<Socket>> {
     let mut sockets = Vec::new();
-    for entry in config.bind.iter().filter(|_| config.port != 0) {
+    for entry in config.bind.iter().filter(|_| port != 0) {
         let (is_optional, host) = match entry.strip_prefix('-').map_or((false, &**entry), |host| (true, host)) {
             (is_optional, "*") => (is_optional, "0.0.0.0"),
             (is_optional, "::*") => (is_optional, "::"),
             other => other,
         };
-        let address =
-            (host, config.port).to_socket_addrs().and_then(|mut all| all.next().ok_or(ErrorKind::NotFound.into()));
+        let address = (host, port).to_socket_addrs().and_then(|mut all| all.next().ok_or(ErrorKind::NotFound.into()));
         match address.and_then(|address| listen_tcp(address, config)) {
             Ok(socket) => sockets.push(socket),
             Err(error)
                 if is_optional && !matches!(error.kind(), ErrorKind::AddrInUse | ErrorKind::PermissionDenied) => {}
             Err(error) => {
-                return Err(error).with_context(|| format!("cannot listen on {host} port {}", config.port));
+                return Err(error).with_context(|| format!("cannot listen on {host} port {port}"));
             }
         }
     }
@@ -98,21 +111,34 @@ impl Listeners {
     pub fn new(sockets: Sockets) -> io::Result<(Self, Poll)> {
         let poll = Poll::new()?;
         let registry = poll.registry().try_clone()?;
-        sockets.tcp.iter().chain(&sockets.unix).try_for_each(|socket| register(&registry, socket))?;
+        sockets.tcp.iter().flatten().chain(&sockets.unix).try_for_each(|socket| register(&registry, socket))?;
         Ok((Self { sockets: Mutex::new(sockets), registry }, poll))
     }
 
-    /// Moves to a new port or addresses, or stays with the old.
-    pub fn rebind(&self, old: &Config, new: &Config) -> Result<()> {
-        let tcp = &mut self.sockets.lock().tcp;
+    /// Takes up new addresses and certificates, all or none. Open connections keep what they have.
+    pub fn reconfigure(&self, old: &Config, new: &Config) -> Result<()> {
+        let tls = (new.tls_version != old.tls_version).then(|| tls::server_config(new));
+        let tls = tls.transpose().context("Unable to update TLS configuration")?;
+        let sockets = &mut *self.sockets.lock();
+        if (new.port, new.tls_port, &new.bind) != (old.port, old.tls_port, &old.bind) {
+            self.rebind(&mut sockets.tcp, old, new).context("Unable to listen on this port")?;
+        }
+        if let Some(tls) = tls {
+            sockets.tls = tls;
+        }
+        Ok(())
+    }
+
+    /// Moves to new ports or addresses, or stays with the old.
+    fn rebind(&self, tcp: &mut [Vec<Socket>; 2], old: &Config, new: &Config) -> Result<()> {
         // The new addresses may overlap the old, so those are closed first.
-        tcp.clear();
+        *tcp = Default::default();
         let (sockets, result) = match bind_tcp(new) {
             Ok(sockets) => (sockets, Ok(())),
             Err(error) => (bind_tcp(old)?, Err(error)),
         };
         *tcp = sockets;
-        tcp.iter().try_for_each(|socket| register(&self.registry, socket))?;
+        tcp.iter().flatten().try_for_each(|socket| register(&self.registry, socket))?;
         result
     }
 
@@ -120,10 +146,10 @@ impl Listeners {
         let (mut events, mut doors, mut is_failing) = (Events::with_capacity(16), doors.iter().cycle(), false);
         loop {
             match self.accept() {
-                Ok(Some((socket, address))) => {
+                Ok(Some((arrival, address))) => {
                     is_failing = false;
-                    if address.is_unix() || tune(&socket, engine.config().tcp_keepalive).is_ok() {
-                        doors.next().expect("there is a worker").admit(socket);
+                    if address.is_unix() || tune(&arrival.socket, engine.config().tcp_keepalive).is_ok() {
+                        doors.next().expect("there is a worker").admit(arrival);
                     }
                 }
                 Ok(None) => _ = poll.poll(&mut events, None),
@@ -138,10 +164,17 @@ impl Listeners {
         }
     }
 
-    fn accept(&self) -> io::Result<Option<(Socket, SockAddr)>> {
-        let sockets = self.sockets.lock();
-        let mut tries = sockets.tcp.iter().chain(&sockets.unix).map(Socket::accept);
-        tries.find(|accepted| !accepted.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock)).transpose()
+    fn accept(&self) -> io::Result<Option<(Arrival, SockAddr)>> {
+        let Sockets { tcp: [plain, secure], unix, tls } = &*self.sockets.lock();
+        let plain = plain.iter().chain(unix).map(|listener| (listener, &None));
+        for (listener, tls) in plain.chain(secure.iter().map(|listener| (listener, tls))) {
+            match listener.accept() {
+                Ok((socket, address)) => return Ok(Some((Arrival { socket, tls: tls.clone() }, address))),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
     }
 }
 

@@ -16,6 +16,7 @@ mod log;
 mod replay;
 mod settings;
 mod socket;
+mod tls;
 
 use std::process::ExitCode;
 use std::sync::Arc;

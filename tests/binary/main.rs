@@ -8,3 +8,4 @@ mod memory;
 mod replay;
 mod serving;
 mod startup;
+mod tls;

@@ -25,9 +25,11 @@ fn peak_rss_keeps_the_promise_as_sizes_shift_and_follows_a_lower_limit() {
     let server = Server::start("--maxmemory 64mb --maxmemory-policy allkeys-random --io-threads 2");
     let mut client = server.connect();
     [50, 1000, 10_000, 300_000, 200].into_iter().for_each(|size| write(&mut client, 64 * MB, size).unwrap());
-    assert!(status(&server, "VmHWM:") <= 64 * MB * 105 / 100 + 12 * MB, "{}", status(&server, "VmHWM:"));
+    // The promise allows for a release build's code, and a debug build has much more.
+    let fixed = 12 * MB + if cfg!(debug_assertions) { status(&server, "RssFile:").saturating_sub(7 * MB) } else { 0 };
+    assert!(status(&server, "VmHWM:") <= 64 * MB * 105 / 100 + fixed, "{}", status(&server, "VmHWM:"));
     client.run("CONFIG SET maxmemory 16mb");
-    eventually(|| status(&server, "VmRSS:") <= 16 * MB * 105 / 100 + 12 * MB);
+    eventually(|| status(&server, "VmRSS:") <= 16 * MB * 105 / 100 + fixed);
 }
 
 #[test]

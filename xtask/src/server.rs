@@ -16,6 +16,10 @@ pub struct Server {
     pub port: u16,
 }
 
+pub fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
+}
+
 impl Server {
     /// Starts a binary that takes `redis-server`'s arguments, with its defaults but for `settings`
     /// (words between spaces) and with no snapshots.
@@ -43,7 +47,7 @@ impl Server {
 
     /// Starts the command that is made for a free port, and waits until it accepts connections.
     pub fn listening(cores: &[usize], command: impl FnOnce(u16) -> Command) -> Result<Self> {
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let port = free_port()?;
         let command = command(port);
         let name = command.get_program().display();
         let mut process = Process::spawn(&command, cores)?;

@@ -34,6 +34,7 @@ pub enum Stat {
     DeniedCommands,
     DeniedKeys,
     DeniedChannels,
+    DeniedCertificates,
     ErrorReplies,
     Cycles,
 }

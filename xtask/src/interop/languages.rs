@@ -21,7 +21,7 @@ pub struct Toolchain {
 }
 
 pub const LANGUAGES: [Language; 3] = [
-    Language { name: "python", scenarios: &["django", "rq", "limits", "redis-py"], install: python },
+    Language { name: "python", scenarios: &["django", "rq", "limits", "redis-py", "tls"], install: python },
     Language { name: "node", scenarios: &["bullmq", "ioredis"], install: node },
     Language { name: "ruby", scenarios: &["sidekiq"], install: ruby },
 ];

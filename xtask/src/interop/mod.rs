@@ -3,6 +3,7 @@
 mod differential;
 mod languages;
 mod payloads;
+mod tls;
 mod tools;
 
 use std::path::Path;
@@ -81,6 +82,10 @@ fn run_language(language: &Language, ebb: &Path, options: &Options, tally: &mut 
         tally.check_with_workers(name, |workers| {
             let server = start_ebb(ebb, workers)?;
             let mut scenario = (toolchain.scenario)(name);
+            let secured = (*name == "tls").then(|| tls::Secured::open(&server)).transpose()?;
+            if let Some(tls::Secured { port, folder }) = &secured {
+                scenario.env("EBB_TLS_PORT", port.to_string()).env("EBB_CERTIFICATES", folder.path());
+            }
             output_of(scenario.env("EBB_PORT", server.port.to_string())).map(drop)
         });
     }

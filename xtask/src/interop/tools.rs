@@ -13,15 +13,16 @@ use crate::{client, install};
 /// Given Ebb's binary and a number of workers.
 type Check = fn(&Path, usize) -> Result<()>;
 
-pub const TOOLS: [(&str, Check); 5] = [
+pub const TOOLS: [(&str, Check); 6] = [
     ("redis-cli", redis_cli),
     ("redis-benchmark", redis_benchmark),
+    ("redis-cli-tls", super::tls::redis_tools),
     ("exporter", exporter),
     ("debian-conf", debian_conf),
     ("upstream-conf", upstream_conf),
 ];
 
-fn expect(output: &str, wanted: &[&str], unwanted: &[&str]) -> Result<()> {
+pub fn expect(output: &str, wanted: &[&str], unwanted: &[&str]) -> Result<()> {
     for text in wanted {
         ensure!(output.contains(text), "{output}\nthis lacks `{text}`");
     }

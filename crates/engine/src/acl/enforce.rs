@@ -103,6 +103,16 @@ impl Context<'_, '_> {
         Ok(())
     }
 
+    /// Logs a client in as the user that its certificate names, if the settings ask for that.
+    pub fn certify(&mut self, name: &[u8]) {
+        let config = self.db.config();
+        match config.users.get(name) {
+            _ if !config.tls_auth_clients_user => {}
+            Some(user) if user.is_on => self.session.log_in(&config.users, name, true),
+            _ => self.log_denial(Reason::Certificate, name, name),
+        }
+    }
+
     /// Checks a call against the client's rights. `sent` is the command that it sent: this one, EXEC or a script.
     #[inline(always)]
     pub fn check_rights(&mut self, call: &Call, sent: &'static Command) -> Result {

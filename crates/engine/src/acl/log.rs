@@ -17,6 +17,7 @@ const RECENT_TIME: Nanos = Nanos::from_secs(60);
 /// In the order in which they are checked.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
+    Certificate,
     Auth,
     Command,
     Key,
@@ -25,11 +26,12 @@ pub enum Reason {
 
 impl Reason {
     pub fn name(self) -> &'static str {
-        ["auth", "command", "key", "channel"][self as usize]
+        ["tls-cert", "auth", "command", "key", "channel"][self as usize]
     }
 
     fn stat(self) -> Stat {
-        [Stat::AuthFailures, Stat::DeniedCommands, Stat::DeniedKeys, Stat::DeniedChannels][self as usize]
+        [Stat::DeniedCertificates, Stat::AuthFailures, Stat::DeniedCommands, Stat::DeniedKeys, Stat::DeniedChannels]
+            [self as usize]
     }
 }
 

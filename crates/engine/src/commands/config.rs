@@ -54,6 +54,7 @@ fn set(cx: &mut Context, args: &mut Args) -> Result {
         for (name, directive, value) in &changes {
             directive.set(&mut new, &[value], Origin::Command).map_err(|cause| failed(name, &cause))?;
         }
+        new.tls_version += u64::from(changes.iter().any(|(_, directive, _)| directive.name.starts_with("tls-")));
         if new.requirepass != old.requirepass {
             new.users.require_password(&new.requirepass);
         }

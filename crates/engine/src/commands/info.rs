@@ -81,7 +81,7 @@ fn server(cx: &mut Context, report: &mut Report) {
     report.field("process_id", process.id);
     report.field("process_supervised", if config.supervised == Supervisor::Systemd { "systemd" } else { "no" });
     report.field("run_id", &engine.run_id);
-    report.field("tcp_port", config.port);
+    report.field("tcp_port", if config.port == 0 { config.tls_port } else { config.port });
     report.field("server_time_usec", time.unix_micros);
     report.field("uptime_in_seconds", time.uptime.secs());
     report.field("uptime_in_days", time.uptime.secs() / 86_400);
@@ -208,6 +208,7 @@ fn stats(cx: &mut Context, report: &mut Report) {
         ("acl_access_denied_cmd", Stat::DeniedCommands),
         ("acl_access_denied_key", Stat::DeniedKeys),
         ("acl_access_denied_channel", Stat::DeniedChannels),
+        ("acl_access_denied_tls_cert", Stat::DeniedCertificates),
     ] {
         report.field(name, stats.total(stat));
     }

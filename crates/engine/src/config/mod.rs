@@ -11,7 +11,10 @@ pub(crate) use file::content_lines;
 pub use file::{Line, LineError, lines, rewrite};
 pub use settings::Config;
 pub use syntax::Origin;
-pub use values::{ClientMemory, Events, ExpireStrategy, LogLevel, Order, OutputLimit, POLICIES, Policy, Supervisor};
+pub use values::{
+    ClientCertificates, ClientMemory, Events, ExpireStrategy, LogLevel, Order, OutputLimit, POLICIES, Policy,
+    Supervisor,
+};
 
 use syntax::{Int, Parsed, Size, Syntax, YesNo};
 
@@ -55,7 +58,6 @@ const REFUSED: &[(&str, &str, &str)] = &[
     ("save", "", NO_FILES),
     ("replicaof", "", NO_REPLICAS),
     ("min-replicas-to-write", "0", NO_REPLICAS),
-    ("tls-port", "0", "Ebb has no TLS"),
 ];
 
 /// Those whose values MONITOR and the slow log hide.

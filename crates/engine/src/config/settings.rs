@@ -22,6 +22,8 @@ macro_rules! settings {
             pub users: Users,
             pub declared_users: Declared,
             pub command_names: Names,
+            /// Counts the CONFIG SETs of `tls-*` directives. Each reads the files again, though their names be the same.
+            pub tls_version: u64,
         }
 
         pub fn directives() -> Vec<Directive> {
@@ -71,6 +73,41 @@ settings! {
     io_threads: usize = "0", Startup, Int(0, 128);
     /// The number of databases.
     databases: usize = "16", Startup, Int(1, 65536);
+
+    /// The TCP port for TLS, or 0 for none.
+    tls_port: u16 = "0", Live, Int(0, 65535);
+    /// The server's certificate, followed by any that lead to its authority, in PEM form.
+    tls_cert_file: String = "", Live, Text;
+    /// The certificate's private key, in PEM form.
+    tls_key_file: String = "", Live, Text;
+    /// The key's password, if it is encrypted.
+    tls_key_file_pass: String = "", Live, Text;
+    /// The certificates of the authorities to trust.
+    tls_ca_cert_file: String = "", Live, Text;
+    /// A directory of such certificates, named by `openssl rehash`.
+    tls_ca_cert_dir: String = "", Live, Text;
+    /// Whether clients must show a certificate: `yes`, `no` or `optional`.
+    tls_auth_clients: ClientCertificates = "yes", Live, OneOf(&[
+        ("no", ClientCertificates::No),
+        ("yes", ClientCertificates::Yes),
+        ("optional", ClientCertificates::Optional),
+    ]);
+    /// With `CN`, a client starts as the user that its certificate's common name names. `off` leaves that to AUTH.
+    tls_auth_clients_user: bool = "off", Live, OneOf(&[("CN", true), ("off", false)]);
+    /// `TLSv1.2`, `TLSv1.3`, or empty for both.
+    tls_protocols: Vec<String> = "", Live, List;
+    /// The cipher suites of TLS 1.2, as an OpenSSL list, or empty for all.
+    tls_ciphers: String = "", Live, Text;
+    /// The cipher suites of TLS 1.3, with colons between, or empty for all.
+    tls_ciphersuites: String = "", Live, Text;
+    /// Pick a cipher suite by the server's order, not the client's.
+    tls_prefer_server_ciphers: bool = "no", Live, YesNo;
+    /// Let clients resume sessions, which makes reconnecting cheaper.
+    tls_session_caching: bool = "yes", Live, YesNo;
+    /// The most sessions that are kept for that. 0, or more than 131,072, means 131,072.
+    tls_session_cache_size: usize = "20480", Live, Int(0, I32);
+    /// Seconds for which a session can be resumed.
+    tls_session_cache_timeout: u64 = "300", Live, Int(0, I32);
 
     /// The memory limit, or 0 for none. At startup it may be a share of the container's or machine's memory, such as
     /// `75%`. Under a container or address-space limit, the default is a size that fits.

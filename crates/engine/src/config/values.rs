@@ -52,6 +52,15 @@ pub enum LogLevel {
     Nothing,
 }
 
+/// Whether a TLS client must show a certificate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ClientCertificates {
+    No,
+    #[default]
+    Yes,
+    Optional,
+}
+
 /// Who may use a dangerous feature.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Allowed {

@@ -73,6 +73,12 @@ impl<'e> Worker<'e> {
         Ok(Connection::new(session))
     }
 
+    /// Tells of the common name in a certificate that a client has proved to be its own, before it sends any command.
+    pub fn certify(&mut self, connection: &mut Connection, name: &[u8]) {
+        self.db.refresh();
+        self.context(connection, &mut || ()).certify(name);
+    }
+
     /// Forgets a connection, after [`Next::Close`] or for the host's own reasons.
     pub fn disconnect(&mut self, mut connection: Connection) {
         let (engine, client) = (self.db.env.engine, connection.session.client.clone());
