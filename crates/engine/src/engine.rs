@@ -12,6 +12,7 @@ use crate::config::Config;
 use crate::diagnostics::Diagnostics;
 use crate::eviction::AccessClock;
 use crate::host::Host;
+use crate::insight::Insight;
 use crate::memory::Memory;
 use crate::observers::Trackers;
 use crate::pubsub::PubSub;
@@ -43,6 +44,7 @@ pub struct Engine {
     pub(crate) memory: Memory,
     pub(crate) clock: AccessClock,
     pub(crate) stats: Stats,
+    pub(crate) insight: Insight,
     pub(crate) clients: Registry,
     pub(crate) pause: Mutex<Pause>,
     pub(crate) pubsub: RwLock<PubSub>,
@@ -59,11 +61,16 @@ pub struct Engine {
 impl Engine {
     /// `config.io_threads` is the number of workers. All that is random follows from `seed`.
     pub fn new(config: Config, seed: u64, host: Arc<dyn Host>) -> Self {
+        let pool = PagePool::default();
+        pool.restore_ballast();
+        Self::with_pool(config, seed, host, pool)
+    }
+
+    pub(crate) fn with_pool(config: Config, seed: u64, host: Arc<dyn Host>, pool: PagePool) -> Self {
         let workers = config.io_threads;
         assert!(workers > 0, "the host decides how many workers there are");
         let mut rng = fastrand::Rng::with_seed(seed);
-        let (hasher, pool) = (KeyHasher::new(rng.u64(..)), PagePool::default());
-        pool.restore_ballast();
+        let hasher = KeyHasher::new(rng.u64(..));
         let shards = shard_count(&config);
         let shards = (0..shards).map(|_| ShardCell::new(Store::new(&pool, hasher.clone(), config.databases)));
         let engine = Self {
@@ -76,6 +83,7 @@ impl Engine {
             stats: Stats::new(workers),
             clients: Registry::default(),
             pause: Mutex::default(),
+            insight: Insight::new(&config),
             pubsub: RwLock::default(),
             trackers: Trackers::default(),
             diagnostics: Diagnostics::default(),

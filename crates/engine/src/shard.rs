@@ -13,6 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::engine::{Engine, Gate};
 use crate::eviction::Evictor;
+use crate::insight::Probe;
 use crate::observers::Observers;
 
 pub const MAX_SHARDS: usize = 64;
@@ -77,6 +78,7 @@ impl Iterator for ShardSet {
 
 pub struct Shard {
     pub store: Store,
+    pub probe: Probe,
     pub observers: Observers,
     pub evictor: Evictor,
     /// The store's size when it was last added to the accounts.
@@ -157,7 +159,10 @@ impl ShardCell {
         let (due, hints) = (i64::MAX.into(), store.hints());
         let beacon = Beacon { due, untidy, keys, volatile, bytes, volatile_bytes, slack, hints };
         let (observers, evictor, accounted, changed) = Default::default();
-        Self { beacon, shard: Mutex::new(Shard { store, observers, evictor, accounted, changed }) }
+        Self {
+            beacon,
+            shard: Mutex::new(Shard { store, probe: Probe::default(), observers, evictor, accounted, changed }),
+        }
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
 use crate::command::{Command, TABLE};
 use crate::host::Nanos;
+use crate::insight::Use;
 
 #[derive(Clone, Copy)]
 pub enum Stat {
@@ -23,6 +24,7 @@ pub enum Stat {
     ExpiredKeys,
     ExpiredKeysActive,
     ExpiredFields,
+    ExpireLagMillis,
     ExpireNanos,
     ExpireTimeCapReached,
     EvictedKeys,
@@ -42,6 +44,8 @@ pub enum Stat {
 const STATS: usize = Stat::Cycles as usize + 1;
 /// Durations are binned four to a doubling, from one nanosecond up.
 const BINS: usize = 160;
+/// Lags of expiry are binned by doublings from 1 ms, and the last bin has no end.
+const LAG_BINS: usize = 16;
 /// Scripts can make up error codes, so only this many are counted apart.
 const MAX_ERROR_CODES: usize = 128;
 
@@ -92,10 +96,39 @@ impl CommandStats {
 #[repr(align(128))]
 pub struct WorkerStats {
     counters: [Counter; STATS],
+    /// Uses of keys that are left before the next is sampled, for each reservoir.
+    countdowns: [AtomicU32; Use::RESERVOIRS],
+    lags: [Counter; LAG_BINS],
     commands: Box<[CommandStats]>,
 }
 
 impl WorkerStats {
+    fn new(commands: usize) -> Self {
+        let (counters, commands) = (std::array::from_fn(|_| Counter::default()), 0..commands);
+        let (countdowns, lags) = Default::default();
+        Self { counters, countdowns, lags, commands: commands.map(|_| CommandStats::default()).collect() }
+    }
+
+    /// Returns whether the countdown has run out, after which it must be set again.
+    #[inline(always)]
+    pub fn counts_down(&self, reservoir: usize) -> bool {
+        let (left, is_out) = self.countdowns[reservoir].load(Relaxed).overflowing_sub(1);
+        self.set_countdown(reservoir, left);
+        is_out
+    }
+
+    #[inline(always)]
+    pub fn set_countdown(&self, reservoir: usize, uses: u32) {
+        self.countdowns[reservoir].store(uses, Relaxed);
+    }
+
+    /// Counts a key that was removed `millis` after its deadline, which is at least 1.
+    #[inline]
+    pub fn note_expiry_lag(&self, millis: u64) {
+        self.add(Stat::ExpireLagMillis, millis);
+        self.lags[((u64::BITS - (millis - 1).leading_zeros()) as usize).min(LAG_BINS - 1)].add(1);
+    }
+
     #[inline(always)]
     pub fn add(&self, stat: Stat, amount: u64) {
         self.counters[stat as usize].add(amount);
@@ -116,9 +149,15 @@ pub struct Stats {
 
 impl Stats {
     pub fn new(workers: usize) -> Self {
-        let commands = || TABLE.all().iter().map(|_| CommandStats::default()).collect();
-        let workers =
-            (0..workers).map(|_| WorkerStats { counters: Default::default(), commands: commands() }).collect();
+        Self::of_workers((0..workers).map(|_| WorkerStats::new(TABLE.all().len())).collect())
+    }
+
+    /// For an engine that has one worker and runs no command.
+    pub fn without_commands() -> Self {
+        Self::of_workers([WorkerStats::new(0)].into())
+    }
+
+    fn of_workers(workers: Box<[WorkerStats]>) -> Self {
         Self { workers, errors: Mutex::default(), readings: Mutex::new(Vec::with_capacity(17)) }
     }
 
@@ -142,6 +181,12 @@ impl Stats {
         };
         let bins = (0..BINS).map(|bin| (Nanos(end(bin)), histograms().map(|bins| bins[bin].get()).sum()));
         bins.filter(|&(_, calls)| calls > 0).collect()
+    }
+
+    /// The keys that expired with at most each lag in milliseconds, and more than the one before.
+    pub fn expiry_lags(&self) -> impl Iterator<Item = (Option<u64>, u64)> {
+        let keys = |bin: usize| self.workers.iter().map(|worker| worker.lags[bin].get()).sum();
+        (0..LAG_BINS).map(move |bin| ((bin < LAG_BINS - 1).then_some(1 << bin), keys(bin)))
     }
 
     pub fn count_error(&self, worker: &WorkerStats, text: &str) {
@@ -181,6 +226,8 @@ impl Stats {
         for worker in &self.workers {
             let resettable = worker.counters.iter().enumerate().filter(|&(stat, _)| stat != Stat::Changes as usize);
             resettable.for_each(|(_, counter)| counter.reset());
+            worker.lags.iter().for_each(Counter::reset);
+            (0..Use::RESERVOIRS).for_each(|reservoir| worker.set_countdown(reservoir, 0));
             for command in &worker.commands {
                 let totals = [&command.calls, &command.nanos, &command.rejected, &command.failed];
                 totals.into_iter().chain(command.durations.get().into_iter().flatten()).for_each(Counter::reset);

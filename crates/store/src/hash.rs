@@ -21,6 +21,12 @@ impl KeyHash {
         (self.0 as u8).max(1)
     }
 
+    /// The low half is uniform, and its top byte serves nothing else.
+    #[inline]
+    pub fn bits(self) -> u64 {
+        self.0
+    }
+
     /// Uniform bits that the table does not use.
     #[inline]
     pub fn shard_bits(self) -> usize {

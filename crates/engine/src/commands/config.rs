@@ -74,6 +74,7 @@ fn rewrite(cx: &mut Context, _: &mut Args) -> Result {
 
 fn resetstat(cx: &mut Context, _: &mut Args) -> Result {
     let engine = cx.engine();
+    cx.db.reset_insight();
     engine.stats.reset();
     engine.memory.reset_peak();
     engine.scripts.with(cx, |_, scripting| scripting.scripts.reset_stats());

@@ -156,6 +156,7 @@ fn memory(cx: &mut Context, report: &mut Report) {
     report.zeros("mem_replication_backlog mem_total_replication_buffers mem_clients_slaves");
     report.field("mem_clients_normal", usage.buffers);
     report.zeros("mem_cluster_links mem_aof_buffer");
+    report.field("mem_insight", cx.db.env.insight_bytes());
     report.field("mem_allocator", "ebb");
     let is_compacting =
         cx.engine().beacons().any(|(_, beacon)| memory.is_sparse(beacon.bytes.get(), beacon.slack.get()));
@@ -212,6 +213,7 @@ fn stats(cx: &mut Context, report: &mut Report) {
     ] {
         report.field(name, stats.total(stat));
     }
+    insight(cx, report);
     report.field("expire_cycle_cpu_milliseconds", Nanos(stats.total(Stat::ExpireNanos)).millis());
     report.field("evicted_scripts", engine.scripts.figures().evictions);
     for (name, topic) in ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"].into_iter().zip(Topic::ALL) {
@@ -223,6 +225,22 @@ fn stats(cx: &mut Context, report: &mut Report) {
         .field("tracking_total_items", cx.db.locks.iter().map(|shard| shard.observers.tracked_items()).sum::<usize>());
     report.field("tracking_total_prefixes", prefixes);
     report.zeros("sync_full sync_partial_ok sync_partial_err latest_fork_usec total_forks");
+}
+
+fn insight(cx: &mut Context, report: &mut Report) {
+    let (engine, causes) = (cx.engine(), cx.db.causes());
+    let ([expired, evicted, deleted], [expired_unread, evicted_unread]) = (causes.misses(), causes.unread());
+    report.field("keyspace_misses_expired", expired);
+    report.field("keyspace_misses_evicted", evicted);
+    report.field("keyspace_misses_deleted", deleted);
+    report.field("keyspace_misses_other", engine.stats.total(Stat::Misses).saturating_sub(expired + evicted + deleted));
+    report.field("expired_unread_keys", expired_unread);
+    report.field("evicted_unread_keys", evicted_unread);
+    report.field("insight_sample_rate", format_args!("{:.6}", engine.insight.sample_rate()));
+    let bound = |most: Option<u64>| most.map_or("inf".into(), |most| most.to_string());
+    let lags: Vec<_> = engine.stats.expiry_lags().map(|(most, keys)| format!("{}={keys}", bound(most))).collect();
+    report.field("expired_lag_ms_histogram", lags.join(","));
+    report.field("expired_lag_ms_total", engine.stats.total(Stat::ExpireLagMillis));
 }
 
 fn replication(cx: &mut Context, report: &mut Report) {

@@ -4,11 +4,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ebb_store::DbId;
 
+use super::explain::advise;
 use super::keyspace::describe;
 use super::prelude::*;
-
-/// About a key's share of its table.
-const TABLE_BYTES_PER_KEY: usize = 9;
+use crate::insight::TABLE_BYTES_PER_KEY;
 
 /// The figures that INFO and MEMORY share.
 pub struct Usage {
@@ -166,8 +165,8 @@ pub fn family() -> Family {
             .keys(KeySpec::at(2, KeyUse::RO))
             .doc("Returns the bytes that a key takes."),
         Command::sub("MEMORY STATS", 2, Flags::ALL_SHARDS, stats).doc("Returns the memory accounts."),
-        Command::sub("MEMORY DOCTOR", 2, Flags::ALL_SHARDS, report).doc("Sums up the memory accounts in words."),
-        Command::sub("MEMORY MALLOC-STATS", 2, Flags::ALL_SHARDS, report).doc("The same as MEMORY DOCTOR."),
+        Command::sub("MEMORY DOCTOR", 2, Flags::ALL_SHARDS, advise).doc("The same as MEMORY ADVISE."),
+        Command::sub("MEMORY MALLOC-STATS", 2, Flags::ALL_SHARDS, report).doc("Sums up the memory accounts in words."),
         Command::sub("MEMORY PURGE", 2, Flags::empty(), purge).doc("Gives free pages back to the system now."),
     ];
     Family { group: "server", categories: Categories::empty(), commands }

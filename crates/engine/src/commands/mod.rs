@@ -12,6 +12,7 @@ mod debug;
 mod diagnostics;
 mod dump;
 mod expire;
+mod explain;
 mod functions;
 mod geo;
 mod hash;
@@ -82,6 +83,7 @@ pub fn families() -> Vec<Family> {
         info::family(),
         introspection::family(),
         memory::family(),
+        explain::family(),
         diagnostics::family(),
         debug::family(),
     ]

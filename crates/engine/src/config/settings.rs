@@ -126,6 +126,8 @@ settings! {
     lfu_log_factor: u32 = "10", Live, Int(0, I32);
     /// Idle minutes that lower a key's LFU counter by one, or 0 for never.
     lfu_decay_time: u32 = "1", Live, Int(0, I32);
+    /// Measure the traffic, for MEMORY CURVE, ADVISE, WHY and PREFIXES and the causes of misses in INFO.
+    memory_insight: bool = "yes", Startup, YesNo;
 
     /// How unread keys are expired: `deadline` wakes at the earliest deadline, and `sampled` is Redis's classic cycle.
     active_expire_strategy: ExpireStrategy = "deadline", Live,

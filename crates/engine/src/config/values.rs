@@ -35,6 +35,12 @@ pub const POLICIES: &[(&str, Policy)] = &[
     ("noeviction", Policy { order: Order::None, volatile: false }),
 ];
 
+impl Policy {
+    pub fn name(self) -> &'static str {
+        POLICIES.iter().find(|&&(_, policy)| policy == self).map_or("", |&(name, _)| name)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ExpireStrategy {
     #[default]

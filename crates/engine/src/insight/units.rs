@@ -16,6 +16,28 @@ impl Display for ByteSize {
     }
 }
 
+/// A length of time, in the largest unit that it has two of: `90 seconds`.
+#[derive(Clone, Copy)]
+pub struct Millis(pub u64);
+
+impl Display for Millis {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let units = [(86_400_000, "days"), (3_600_000, "hours"), (60_000, "minutes"), (1000, "seconds")];
+        let (millis, unit) = units.into_iter().find(|&(millis, _)| self.0 >= 2 * millis).unwrap_or((1, "ms"));
+        write!(f, "{} {unit}", (self.0 + millis / 2) / millis)
+    }
+}
+
+/// A share from 0 to 1: `12.5%`.
+#[derive(Clone, Copy)]
+pub struct Percent(pub f64);
+
+impl Display for Percent {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}%", (self.0 * 1000.0).round() / 10.0)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -10,26 +10,28 @@ use crate::host::{Host, Nanos, Process};
 const ORIGIN_MICROS: i64 = 1_798_761_600_000_000;
 
 pub struct VirtualHost {
-    uptime: AtomicU64,
+    elapsed: AtomicU64,
+    /// If not, only the wall clock moves.
+    has_uptime: bool,
     origin_micros: AtomicI64,
 }
 
 impl VirtualHost {
-    pub fn new() -> Arc<Self> {
-        Arc::new(Self { uptime: 0.into(), origin_micros: ORIGIN_MICROS.into() })
+    pub fn new(has_uptime: bool) -> Arc<Self> {
+        Arc::new(Self { elapsed: 0.into(), has_uptime, origin_micros: ORIGIN_MICROS.into() })
     }
 
-    /// Sets what the wall clock showed at an uptime of zero.
+    /// Sets what the wall clock showed at the start.
     pub fn set_origin(&self, unix_micros: i64) {
         self.origin_micros.store(unix_micros, Relaxed);
     }
 
     /// Moves the clocks on, never back. Returns whether they moved.
     #[inline]
-    pub fn advance_to(&self, uptime: Nanos) -> bool {
-        let is_later = uptime > self.uptime();
+    pub fn advance_to(&self, elapsed: Nanos) -> bool {
+        let is_later = elapsed.0 > self.elapsed.load(Relaxed);
         if is_later {
-            self.uptime.store(uptime.0, Relaxed);
+            self.elapsed.store(elapsed.0, Relaxed);
         }
         is_later
     }
@@ -38,11 +40,11 @@ impl VirtualHost {
 impl Host for VirtualHost {
     #[inline]
     fn uptime(&self) -> Nanos {
-        Nanos(self.uptime.load(Relaxed))
+        Nanos(if self.has_uptime { self.elapsed.load(Relaxed) } else { 0 })
     }
 
     fn unix_micros(&self) -> i64 {
-        self.origin_micros.load(Relaxed) + self.uptime().micros() as i64
+        self.origin_micros.load(Relaxed) + Nanos(self.elapsed.load(Relaxed)).micros() as i64
     }
 
     fn wake(&self, _: usize) {}

@@ -32,6 +32,7 @@ impl Env<'_> {
             self.notify(class, event, place.db, name);
         }
         self.stats.add(stat, 1);
+        self.note_removal(shard, place, why);
         shard.store.remove(place);
         self.ledger.grow(shard.account());
     }

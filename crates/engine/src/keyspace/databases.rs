@@ -36,6 +36,7 @@ impl Keyspace<'_> {
             }
         }
         self.invalidate_all();
+        self.note_emptied(databases);
     }
 
     pub fn swap(&mut self, a: DbId, b: DbId) {
@@ -44,6 +45,7 @@ impl Keyspace<'_> {
             self.signal_observed(b, &[a, b]);
             self.locks.iter_mut().for_each(|shard| shard.store.swap(a, b));
             self.invalidate_all();
+            self.note_emptied(&[a, b]);
         }
         self.env.stats.add(Stat::Changes, 1);
     }

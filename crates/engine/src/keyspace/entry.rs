@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ebb_store::{Body, BodyMut, DbId, Key, Kind, Parcel, Place, UnixMillis};
 
-use super::{Env, touch};
+use super::{Env, Look, touch};
 use crate::client::ClientId;
 use crate::command::Flags;
 use crate::config::Events;
@@ -128,6 +128,7 @@ impl<'a, 'e> Entry<'a, 'e> {
     /// Counts the lookup as a hit or miss, for a command that also returns the value.
     pub fn count_as_read(&mut self) {
         self.env.stats.add(if self.exists() { Stat::Hits } else { Stat::Misses }, 1);
+        self.env.note_read(self.shard, self.db, self.key, Look::Read, self.place.is_some());
         if !self.exists() {
             self.env.notify(Events::MISS, "keymiss", self.db, self.key.name);
         }
@@ -365,6 +366,11 @@ impl Drop for Entry<'_, '_> {
                 touch(self.shard, self.env, place, changed);
             }
             _ => {}
+        }
+        if self.place.is_none() {
+            self.env.note_absence(self.shard, self.db, self.key, self.was.is_some());
+        } else if changed {
+            self.env.note_write(self.shard, self.db, self.key, self.was.is_none());
         }
         self.env.ledger.grow(self.shard.account());
         if changed {

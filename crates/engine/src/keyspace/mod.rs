@@ -103,12 +103,14 @@ impl<'e> Keyspace<'e> {
         let Some(mut place) = lookup(shard, env, db, key) else {
             if look != Look::Peek {
                 env.stats.add(Stat::Misses, 1);
+                env.note_read(shard, db, key, look, false);
                 env.notify(Events::MISS, "keymiss", db, key.name);
             }
             return None;
         };
         if look != Look::Peek {
             env.stats.add(Stat::Hits, 1);
+            env.note_read(shard, db, key, look, true);
         }
         if look == Look::Read {
             touch(shard, env, &mut place, false);
@@ -160,6 +162,7 @@ impl<'e> Keyspace<'e> {
             // What one slice can do is done before the next command, so a small data set fits at once.
             let _ = self.lower_ceiling();
         }
+        self.tend_insight();
     }
 }
 

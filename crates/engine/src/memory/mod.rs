@@ -55,6 +55,8 @@ pub struct Memory {
     pub lua: Account,
     /// Every other allocation.
     pub overhead: Account,
+    /// What measures the traffic. It is outside `maxmemory`, and inside the line on resident memory.
+    pub measuring: Account,
     /// What writes are held to. It is `maxmemory`, except that it comes down gradually when that is lowered.
     ceiling: AtomicUsize,
     lowered: AtomicBool,
@@ -133,7 +135,7 @@ impl Memory {
         let buffers = self.buffers.get().min(self.buffer_cap(config));
         // Buffers can grow at any moment, so some room for them is always kept.
         let buffers = buffers.max(MB + ceiling / 64);
-        (self.pool.resident() + self.lua.get() + self.overhead.get() + buffers)
+        (self.pool.resident() + self.lua.get() + self.overhead.get() + self.measuring.get() + buffers)
             .saturating_sub(ceiling + ceiling / 22 + 5 * MB)
     }
 

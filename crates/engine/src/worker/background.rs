@@ -59,6 +59,7 @@ impl Worker<'_> {
             Ok(false) => Nanos::NEVER,
             Err(Busy) => RETRY,
         };
+        self.db.tend_insight();
         self.let_go();
         let spare = self.reply.capacity()
             + self

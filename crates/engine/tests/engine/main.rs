@@ -15,6 +15,7 @@ mod expiry;
 mod geo;
 mod hash;
 mod hyperloglog;
+mod insight;
 mod keyspace;
 mod list;
 mod pubsub;

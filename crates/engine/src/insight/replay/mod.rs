@@ -26,8 +26,9 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn new(config: Config, seed: u64) -> Self {
-        let host = VirtualHost::new();
-        Self { engine: Engine::new(Config { io_threads: 1, ..config }, seed, host.clone()), host }
+        let host = VirtualHost::new(true);
+        let config = Config { io_threads: 1, memory_insight: false, ..config };
+        Self { engine: Engine::new(config, seed, host.clone()), host }
     }
 }
 
