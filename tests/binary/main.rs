@@ -4,6 +4,7 @@ mod server;
 
 mod access;
 mod concurrency;
+mod limits;
 mod memory;
 mod replay;
 mod serving;

@@ -5,12 +5,6 @@ use crate::server::{Client, Server, eventually, folder};
 
 const MB: usize = 1 << 20;
 
-fn status(server: &Server, field: &str) -> usize {
-    let text = std::fs::read_to_string(format!("/proc/{}/status", server.child.id())).unwrap();
-    let line = text.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-    line.split_whitespace().next().unwrap().parse::<usize>().unwrap() * 1024
-}
-
 fn write(client: &mut Client, bytes: usize, size: usize) -> redis::RedisResult<()> {
     let (value, batch) = ("x".repeat(size), (MB / 4).div_ceil(size + 30));
     (0..bytes / (size + 30) / batch).try_for_each(|round| {
@@ -26,10 +20,10 @@ fn peak_rss_keeps_the_promise_as_sizes_shift_and_follows_a_lower_limit() {
     let mut client = server.connect();
     [50, 1000, 10_000, 300_000, 200].into_iter().for_each(|size| write(&mut client, 64 * MB, size).unwrap());
     // The promise allows for a release build's code, and a debug build has much more.
-    let fixed = 12 * MB + if cfg!(debug_assertions) { status(&server, "RssFile:").saturating_sub(7 * MB) } else { 0 };
-    assert!(status(&server, "VmHWM:") <= 64 * MB * 105 / 100 + fixed, "{}", status(&server, "VmHWM:"));
+    let fixed = 12 * MB + if cfg!(debug_assertions) { server.memory("RssFile:").saturating_sub(7 * MB) } else { 0 };
+    assert!(server.memory("VmHWM:") <= 64 * MB * 105 / 100 + fixed, "{}", server.memory("VmHWM:"));
     client.run("CONFIG SET maxmemory 16mb");
-    eventually(|| status(&server, "VmRSS:") <= 16 * MB * 105 / 100 + fixed);
+    eventually(|| server.memory("VmRSS:") <= 16 * MB * 105 / 100 + fixed);
 }
 
 #[test]

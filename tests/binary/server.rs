@@ -74,6 +74,14 @@ impl Server {
         self.folder.path().join(name)
     }
 
+    /// Bytes, from a field of Linux's status of the process.
+    #[cfg(target_os = "linux")]
+    pub fn memory(&self, field: &str) -> usize {
+        let text = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = text.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        line.split_whitespace().next().unwrap().parse::<usize>().unwrap() * 1024
+    }
+
     pub fn connect(&self) -> Client {
         Client::open(&format!("redis://127.0.0.1:{}", self.port)).unwrap()
     }

@@ -2,11 +2,14 @@
 
 /// As in Redis, a pattern with more runs of `*` than this matches nothing.
 const MAX_STARS: usize = 1000;
+/// A match may take this many steps for each byte of its pattern and text, and then counts as failed. That is enough
+/// unless both are longer than this, and the pattern nearly matches almost everywhere.
+const STEPS_PER_BYTE: usize = 256;
 
-/// Takes time proportional to the two lengths multiplied, at worst: only the last `*` is ever retried.
+/// Only the last `*` is ever retried.
 pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
     let mut retry: Option<(&[u8], &[u8])> = None;
-    let mut stars = 0;
+    let (mut stars, mut steps_left) = (0, STEPS_PER_BYTE * (pattern.len() + text.len()));
     loop {
         if let [b'*', rest @ ..] = pattern {
             stars += usize::from(!rest.starts_with(b"*"));
@@ -18,10 +21,13 @@ pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
             continue;
         }
         let Some((&byte, after)) = text.split_first() else { return pattern.is_empty() };
-        if let Some(rest) = match_one(pattern, byte) {
+        let (matched, rest) = match_one(pattern, byte);
+        if matched {
             (pattern, text) = (rest, after);
-        } else if let Some((from, [_, later @ ..])) = retry {
-            (pattern, text) = (from, later);
+        } else if let Some((from, [_, later @ ..])) = retry
+            && let Some(left) = steps_left.checked_sub(from.len() - rest.len())
+        {
+            (pattern, text, steps_left) = (from, later, left);
             retry = Some((from, later));
         } else {
             return false;
@@ -29,10 +35,10 @@ pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
     }
 }
 
-/// The rest of the pattern, if its first element matches `byte`.
-fn match_one(pattern: &[u8], byte: u8) -> Option<&[u8]> {
-    let (matched, rest) = match pattern {
-        [] => return None,
+/// Whether the pattern's first element matches `byte`, and the rest of the pattern.
+fn match_one(pattern: &[u8], byte: u8) -> (bool, &[u8]) {
+    match pattern {
+        [] => (false, pattern),
         [b'?', rest @ ..] => (true, rest),
         [b'[', b'^', rest @ ..] => {
             let (member, rest) = match_class(rest, byte);
@@ -40,8 +46,7 @@ fn match_one(pattern: &[u8], byte: u8) -> Option<&[u8]> {
         }
         [b'[', rest @ ..] => match_class(rest, byte),
         [b'\\', literal, rest @ ..] | [literal, rest @ ..] => (*literal == byte, rest),
-    };
-    matched.then_some(rest)
+    }
 }
 
 fn match_class(mut class: &[u8], byte: u8) -> (bool, &[u8]) {
@@ -80,6 +85,16 @@ mod tests {
             assert!(matches(pattern.as_bytes(), yes.as_bytes()), "{pattern} {yes}");
             assert!(!matches(pattern.as_bytes(), no.as_bytes()), "{pattern} {no}");
         }
+    }
+
+    #[test]
+    fn only_a_long_pattern_that_nearly_matches_a_long_text_everywhere_runs_out_of_steps() {
+        let finds = |run: usize, filler: &str, len: usize| {
+            let end = "a".repeat(run) + "b";
+            matches(format!("*{end}").as_bytes(), (filler.repeat(len) + &end).as_bytes())
+        };
+        assert!(finds(254, "a", 100_000) && finds(100_000, "a", 255) && finds(100_000, "c", 100_000));
+        assert!(!finds(100_000, "a", 100_000));
     }
 
     #[test]

@@ -100,8 +100,13 @@ impl Reply {
 
     #[cold]
     fn grow(&mut self, len: usize) -> bool {
-        self.overflowed =
-            self.overflowed || self.bytes.len() + len > self.limit || self.bytes.try_reserve(len).is_err();
+        let room = self.limit.saturating_sub(self.bytes.len());
+        // Writes are checked against the capacity alone, so doubling must not take it past the limit.
+        let mut reserve = || match self.bytes.capacity() > self.limit / 2 {
+            true => self.bytes.try_reserve_exact(room),
+            false => self.bytes.try_reserve(len),
+        };
+        self.overflowed = self.overflowed || len > room || reserve().is_err();
         !self.overflowed
     }
 

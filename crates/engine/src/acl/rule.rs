@@ -5,6 +5,9 @@ use std::fmt;
 
 use crate::error::Error;
 
+/// The most words of rules that may be given at once, and that a user may come to. Each is compared with the others.
+const MAX_WORDS: usize = 10_000;
+
 /// In Redis's words, since ACL SETUSER returns them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Cause {
@@ -30,6 +33,8 @@ pub enum Cause {
     BadHash,
     #[error("The password you are trying to remove from the user does not exist")]
     NoSuchPassword,
+    #[error("A user may have at most {MAX_WORDS} rules")]
+    TooMany,
 }
 
 #[derive(Debug)]
@@ -45,6 +50,7 @@ impl From<RuleError> for Error {
         let text = cause.to_string();
         match cause {
             Cause::Unmatched => Self::quoting(&[b"ERR ", text.as_bytes(), b" starting at '", &rule, b"'."]),
+            Cause::TooMany => Self::quoting(&[b"ERR ", text.as_bytes()]),
             _ => Self::quoting(&[b"ERR Error in ACL SETUSER modifier '", &rule, b"': ", text.as_bytes()]),
         }
     }
@@ -54,6 +60,7 @@ impl From<RuleError> for Error {
 impl fmt::Display for RuleError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &*self.rule {
+            _ if self.cause == Cause::TooMany => self.cause.fmt(f),
             rule @ [b'+' | b'-' | b'~' | b'%' | b'&' | b'(', ..] if !rule.contains(&b'>') => {
                 write!(f, "'{}': {}", rule.escape_ascii(), self.cause)
             }
@@ -74,6 +81,12 @@ pub fn group<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Cow<'a
         rules.push(rule);
     }
     Ok(rules)
+}
+
+/// Checks that rules are not too many, counting those inside selectors.
+pub fn check_count(rules: &[impl AsRef<[u8]>]) -> Result<(), RuleError> {
+    let count: usize = rules.iter().map(|rule| rule.as_ref().split(is_separator).count()).sum();
+    if count > MAX_WORDS { Err(RuleError { number: count, rule: Vec::new(), cause: Cause::TooMany }) } else { Ok(()) }
 }
 
 pub fn is_separator(byte: &u8) -> bool {

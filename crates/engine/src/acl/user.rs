@@ -57,10 +57,12 @@ impl User {
 
     /// Applies rules in order. `all_channels` is what a new selector starts with.
     pub fn with<'a>(mut self, words: impl Iterator<Item = &'a [u8]>, all_channels: bool) -> Result<Self, RuleError> {
-        for (number, rule) in (1..).zip(rule::group(words)?) {
+        let rules = rule::group(words)?;
+        rule::check_count(&rules)?;
+        for (number, rule) in (1..).zip(rules) {
             self.apply(&rule, all_channels).map_err(|cause| RuleError { number, rule: rule.into(), cause })?;
         }
-        Ok(self)
+        rule::check_count(&self.declaration()[2..]).map(|()| self)
     }
 
     fn apply(&mut self, rule: &[u8], all_channels: bool) -> Result<(), Cause> {

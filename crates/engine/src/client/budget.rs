@@ -50,10 +50,12 @@ impl Env<'_> {
                 > memory.buffer_cap(&self.config) / divisor
     }
 
-    /// The longest reply that one turn may build. No reply made of stored data comes near it.
+    /// The longest reply that one turn may build, and the most that a command may take for its working. No reply made
+    /// of stored data comes near it.
     #[inline]
     pub fn reply_limit(&self) -> usize {
-        self.config.proto_max_bulk_len + 16 * self.engine.memory.data.get()
+        let affordable = if self.config.maxmemory == 0 { usize::MAX } else { self.config.maxmemory.max(64 << 20) };
+        self.config.proto_max_bulk_len.min(affordable) + 16 * self.engine.memory.data.get()
     }
 
     /// Puts a client in line to be large. It is roused when its turn comes.

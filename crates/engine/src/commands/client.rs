@@ -7,8 +7,14 @@ use super::prelude::*;
 use crate::client::{Client, ClientId, ReplyMode};
 use crate::host::Nanos;
 
+/// The slow log and ACL LOG keep a copy of a client's name with each entry.
+const MAX_NAME_LEN: usize = 4096;
+
 /// A name that is safe to show in CLIENT LIST and the log.
 pub fn checked_name(name: &[u8], what: &str) -> Result<Box<str>> {
+    if name.len() > MAX_NAME_LEN {
+        return Err(err!("{what} cannot be longer than {MAX_NAME_LEN} bytes."));
+    }
     let name = str::from_utf8(name).ok().filter(|name| name.bytes().all(|byte| byte.is_ascii_graphic()));
     name.map(Box::from).ok_or_else(|| err!("{what} cannot contain spaces, newlines or special characters."))
 }
@@ -92,7 +98,12 @@ impl Context<'_, '_> {
 
 fn reply_described(cx: &mut Context, clients: Vec<Arc<Client>>) -> Result {
     let mut text = String::new();
-    clients.iter().for_each(|client| describe(cx, client, &mut text));
+    for client in clients {
+        describe(cx, &client, &mut text);
+        if text.len() > cx.db.env.reply_limit() {
+            return Err(Error::TOO_LARGE);
+        }
+    }
     cx.reply.verbatim(b"txt", text);
     Ok(())
 }

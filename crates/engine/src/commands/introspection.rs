@@ -94,6 +94,9 @@ fn write_info(reply: &mut Reply, command: &Command) {
 fn write_docs(reply: &mut Reply, commands: &[&Command]) {
     reply.map(commands.len());
     for command in commands {
+        if reply.overflowed() {
+            break;
+        }
         reply.bulk(&command.name);
         let usage = command.syntax.splitn(command.words + 1, ' ').nth(command.words);
         reply.map(2 + usage.iter().len() + usize::from(!command.subcommands.is_empty()));
@@ -129,6 +132,7 @@ fn info(cx: &mut Context, args: &mut Args) -> Result {
     cx.reply.array(commands.len());
     for command in commands {
         match command {
+            _ if cx.reply.overflowed() => break,
             Some(command) => write_info(cx.reply, command),
             None => cx.reply.null(),
         }

@@ -2,13 +2,17 @@
 
 use super::prelude::*;
 
+fn zeros<T: Clone + Default>(len: usize) -> Result<Vec<T>> {
+    let mut zeros = Vec::new();
+    zeros.try_reserve_exact(len).map_err(|_| ebb_store::OutOfMemory)?;
+    zeros.resize(len, T::default());
+    Ok(zeros)
+}
+
 /// The pairs of positions of a longest common subsequence, last first.
 fn common(a: &[u8], b: &[u8]) -> Result<Vec<(usize, usize)>> {
     // The way back needs one bit a cell: whether dropping a byte of `a` keeps more than dropping one of `b`.
-    let mut drops_a = Vec::<u8>::new();
-    drops_a.try_reserve_exact(a.len() * b.len() / 8 + 1).map_err(|_| ebb_store::OutOfMemory)?;
-    drops_a.resize(a.len() * b.len() / 8 + 1, 0);
-    let mut row = vec![0u32; b.len()];
+    let (mut drops_a, mut row) = (zeros::<u8>(a.len() * b.len() / 8 + 1)?, zeros::<u32>(b.len())?);
     for (i, byte) in a.iter().enumerate() {
         let (mut diagonal, mut left) = (0, 0);
         for (cell, (above, other)) in (i * b.len()..).zip(row.iter_mut().zip(b)) {

@@ -144,11 +144,15 @@ fn select(cx: &mut Context, key: Key, options: &mut Options) -> Result<Vec<Vec<u
         }
         _ => return Err(Error::WRONG_TYPE),
     };
+    // Repeats of one element each copy the same weight, so the copies may outgrow the data.
+    let mut room = cx.db.env.reply_limit();
     match options.by {
         None => Ok(elements),
         Some(by) if options.alpha => order(elements, options, |element| {
             let is_own = matches!(by, Pattern::Element);
-            Ok(by.look_up(cx.db, element).filter(|_| !is_own).map(Vec::from))
+            let weight = by.look_up(cx.db, element).filter(|_| !is_own);
+            room = room.checked_sub(weight.map_or(0, <[u8]>::len)).ok_or_else(|| err!("the weights are too large"))?;
+            Ok(weight.map(Vec::from))
         }),
         Some(by) => order(elements, options, |element| by.look_up(cx.db, element).map_or(Ok(0.0), score)),
     }

@@ -5,6 +5,9 @@ use super::prelude::*;
 use crate::client::ClientId;
 use crate::observers::Tracking;
 
+/// Each new prefix is compared with all the client's others.
+const MAX_PREFIXES: usize = 10_000;
+
 impl Context<'_, '_> {
     pub(super) fn set_tracking(&mut self, tracking: Option<Tracking>) {
         self.session.tracks_reads = tracking.as_ref().is_some_and(|tracking| !tracking.broadcast);
@@ -65,6 +68,9 @@ fn combine(old: Option<Tracking>, mut new: Tracking, prefixes: &[&[u8]]) -> Resu
         return Err(err!("You can't switch OPTIN/OPTOUT mode {AGAIN}"));
     }
     new.prefixes = old.map(|old| old.prefixes).unwrap_or_default();
+    if new.prefixes.len() + prefixes.len() > MAX_PREFIXES {
+        return Err(err!("A client may track at most {MAX_PREFIXES} prefixes"));
+    }
     for (index, prefix) in prefixes.iter().enumerate() {
         let existing = new.prefixes.iter().map(|other| ("an existing", &**other));
         let mut others = existing.chain(prefixes[index + 1..].iter().map(|&other| ("another provided", other)));

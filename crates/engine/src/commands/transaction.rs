@@ -6,6 +6,9 @@ use crate::dispatch::Call;
 use crate::observers::Watch;
 use crate::shard::ShardSet;
 
+/// How many keys a client may watch while memory is full. A transaction that frees some may need a few.
+const MAX_WATCHED_WHEN_FULL: usize = 1000;
+
 impl Context<'_, '_> {
     /// Queues a command that will need `shards`.
     pub fn enqueue(&mut self, call: &Call, shards: ShardSet) -> Result {
@@ -75,6 +78,10 @@ fn discard(cx: &mut Context, _: &mut Args) -> Result {
 fn watch(cx: &mut Context, args: &mut Args) -> Result {
     if cx.session.in_transaction {
         return Err(err!("WATCH inside MULTI is not allowed"));
+    }
+    let count = cx.session.watch.as_ref().map_or(0, |watch| watch.len()) + args.remaining();
+    if cx.db.env.ledger.is_full && count > MAX_WATCHED_WHEN_FULL {
+        return Err(Error::OOM);
     }
     let clients = &cx.engine().clients;
     let watch = cx.session.watch.get_or_insert_with(|| Box::new(Watch::new(clients.ticket())));

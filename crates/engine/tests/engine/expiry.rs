@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use ebb_resp::Frame;
+
 use crate::harness::{START_MILLIS, TestServer};
 
 #[test]
@@ -91,6 +93,31 @@ fn deadlines_follow_the_wall_clock_and_move_with_their_keys() {
     assert_eq!(db.info("expired_keys"), 0);
     db.jump(100_001);
     assert_eq!(db.info("expired_keys"), 2);
+}
+
+#[test]
+fn a_wall_clock_that_jumps_far_either_way_neither_spins_nor_ends_a_wait() {
+    const CENTURY: i64 = 100 * 365 * 86_400_000;
+    for settings in ["maxmemory-policy allkeys-lfu", "maxmemory-policy volatile-ttl, active-expire-strategy sampled"] {
+        let mut db = TestServer::with(&format!("maxmemory 16mb, timeout 100, {settings}"));
+        let (waiter, idle) = (db.connect(), db.connect());
+        db.send(waiter, "BLPOP nothing 10");
+        db.run("XGROUP CREATE log readers 0 MKSTREAM").is("OK");
+        for jump in [-START_MILLIS, CENTURY, -CENTURY / 3, 15 * CENTURY, -15 * CENTURY, 1, -1] {
+            db.run_all(["SET k v PX 1000", "HSETEX h PX 1000 FIELDS 1 f v"].map(String::from));
+            db.jump(jump);
+            db.advance_millis(100);
+            assert!(db.wait.as_millis() >= 50, "{jump}");
+            db.run("EXISTS k h").is(if jump > 1000 { 0 } else { 2 });
+            let commands = ["XADD log * a b", "XREADGROUP GROUP readers a STREAMS log >", "XPENDING log readers - + 9"];
+            let replies = db.run_all(commands.into_iter().chain(["TTL k", "INFO", "TIME"]).map(String::from));
+            assert!(!replies.iter().any(|reply| matches!(reply, Frame::Error(_))), "{replies:?}");
+            db.audit();
+        }
+        assert!(db.replies(waiter).is_empty() && !db.is_closed(idle));
+        db.advance_millis(9400);
+        db.reply(waiter).is_nil();
+    }
 }
 
 #[test]
