@@ -1,14 +1,16 @@
 //! The real system, as the engine sees it.
 
+use std::io;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use ebb_engine::config::Config;
-use ebb_engine::{Host, Nanos, Process};
+use ebb_engine::config::{Address, Config};
+use ebb_engine::{Disk, Host, Line, Nanos, Process};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::{TimeVal, TimeValLike};
 use nix::sys::utsname::uname;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate};
 
+use crate::disk::FileSystem;
 use crate::event_loop::Door;
 use crate::limits::{self, MemoryLimits};
 use crate::listeners::Listeners;
@@ -18,6 +20,7 @@ use crate::settings::{self, ConfigFile};
 pub struct System {
     pub doors: Vec<Door>,
     pub listeners: Listeners,
+    disk: FileSystem,
     started: Instant,
     file: Option<ConfigFile>,
     signals: signal_hook::iterator::Handle,
@@ -41,7 +44,7 @@ impl System {
             system_memory: MemoryLimits::find().machine,
             ..Process::default()
         };
-        Self { doors, listeners, started: Instant::now(), file, signals, process }
+        Self { doors, listeners, disk: FileSystem::default(), started: Instant::now(), file, signals, process }
     }
 }
 
@@ -84,7 +87,9 @@ impl Host for System {
                 "The operating system is not able to handle the specified number of clients, try with {allowed}"
             ));
         }
-        if new.dir != old.dir {
+        if new.dir != old.dir && old.appendonly {
+            return Err("the AOF is there; turn appendonly off first".into());
+        } else if new.dir != old.dir {
             std::env::set_current_dir(&new.dir).map_err(|error| error.to_string())?;
         }
         if let Err(error) = self.listeners.reconfigure(old, new) {
@@ -114,5 +119,13 @@ impl Host for System {
 
     fn shut_down(&self) {
         self.signals.close();
+    }
+
+    fn disk(&self) -> Option<&dyn Disk> {
+        Some(&self.disk)
+    }
+
+    fn dial(&self, address: &Address, timeout: Duration, patience: Duration) -> io::Result<Box<dyn Line>> {
+        crate::dial::dial(address, timeout, patience)
     }
 }

@@ -3,11 +3,16 @@
 //! ```text
 //! main thread   waits for a signal or SHUTDOWN
 //! acceptor      accepts connections, and deals them to the workers in turn
+//! workers       each polls its own connections, runs their commands, and does background work between
+//! follower      loads the data at startup, and then follows a primary whenever there is one
+//! scribe        writes snapshots to disk
+//! syncer        syncs the AOF once a second
 //! pager         moves full stretches of the heap to huge pages
-//! workers        each polls its own connections, runs their commands, and does background work between
 //! ```
 
 mod cli;
+mod dial;
+mod disk;
 mod event_loop;
 mod host;
 mod limits;
@@ -19,15 +24,15 @@ mod socket;
 mod tls;
 
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use ebb_engine::Engine;
 use ebb_engine::config::{Config, Supervisor};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use ebb_engine::{Engine, Follower};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use crate::event_loop::EventLoop;
@@ -40,6 +45,10 @@ static ALLOCATOR: ebb_store::CountingAllocator = ebb_store::CountingAllocator;
 
 /// Room for a script's deepest nesting. Only the part that is used is resident.
 const WORKER_STACK: usize = 4 << 20;
+
+const SMALL_STACK: usize = 256 << 10;
+/// Clients wait this long for a load, and only then are told LOADING.
+const QUICK_LOAD: Duration = Duration::from_millis(250);
 
 /// About 10,000 small commands a second.
 const BUSY_BYTES_PER_MILLI: u64 = 400;
@@ -65,7 +74,7 @@ fn run(cli: &cli::Cli) -> Result<()> {
     if config.daemonize && config.supervised != Supervisor::Systemd {
         detach()?;
     }
-    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGXFSZ])?;
     tracing::info!("Ebb {} is starting, with process id {}", ebb_engine::VERSION, std::process::id());
     notes.iter().for_each(|note| tracing::info!("{note}"));
     if !config.pidfile.is_empty()
@@ -81,24 +90,71 @@ fn run(cli: &cli::Cli) -> Result<()> {
     let seed = getrandom::u64().map_err(|error| anyhow::anyhow!("the system gave no random seed: {error}"))?;
     let engine = Arc::new(Engine::new(config.clone(), seed, system.clone()));
     for (index, event_loop) in loops.into_iter().enumerate() {
-        let (engine, thread) = (engine.clone(), thread::Builder::new().name(format!("worker-{index}")));
-        thread.stack_size(WORKER_STACK).spawn(move || event_loop.run(&engine, index))?;
+        spawn(&format!("worker-{index}"), WORKER_STACK, &engine, move |engine| event_loop.run(engine, index))?;
     }
-    let (paged, pager) = (engine.clone(), thread::Builder::new().name("pager".into()));
-    pager.stack_size(256 << 10).spawn(move || use_huge_pages(&paged))?;
-    let acceptor = thread::Builder::new().name("acceptor".into()).stack_size(256 << 10);
-    acceptor.spawn(move || system.listeners.accept_for_ever(poll, &system.doors, &engine))?;
+    spawn("pager", SMALL_STACK, &engine, use_huge_pages)?;
+    spawn("scribe", SMALL_STACK, &engine, write_files)?;
+    spawn("syncer", SMALL_STACK, &engine, sync_aof)?;
+    let ((loading, loaded), (failure, failed), handle) = (mpsc::channel::<()>(), mpsc::channel(), signals.handle());
+    spawn("follower", WORKER_STACK, &engine, move |engine| match engine.load() {
+        Ok(()) => {
+            drop(loading);
+            tracing::info!("Ready to accept connections (workers: {})", engine.config().io_threads);
+            notify(&engine.config(), sd_notify::NotifyState::Ready);
+            follow(engine);
+        }
+        Err(error) => {
+            tracing::error!("The data cannot be loaded, so Ebb stops: {error}");
+            _ = failure.send(error);
+            handle.close();
+        }
+    })?;
+    spawn("acceptor", SMALL_STACK, &engine, move |engine| {
+        _ = loaded.recv_timeout(QUICK_LOAD);
+        system.listeners.accept_for_ever(poll, &system.doors, engine);
+    })?;
 
-    tracing::info!("Ready to accept connections (workers: {})", config.io_threads);
-    notify(&config, sd_notify::NotifyState::Ready);
-    // SIGHUP is ignored: the log file is opened afresh for each line.
-    signals.forever().find(|&signal| signal != SIGHUP);
+    // The others are ignored: the log file is opened afresh for each line, and a file that is too large gives an error.
+    for signal in signals.forever().filter(|signal| [SIGTERM, SIGINT].contains(signal)) {
+        let config = engine.config();
+        tracing::info!("A signal asked for a shutdown");
+        engine.shut_down(if signal == SIGINT { config.shutdown_on_sigint } else { config.shutdown_on_sigterm });
+    }
     notify(&config, sd_notify::NotifyState::Stopping);
     for path in [&config.pidfile, &config.unixsocket].into_iter().filter(|path| !path.is_empty()) {
         _ = fs::remove_file(path);
     }
     tracing::info!("Ebb has stopped");
+    failed.try_recv().map_or(Ok(()), |error| Err(error).context("cannot load the data"))
+}
+
+fn spawn(name: &str, stack: usize, engine: &Arc<Engine>, work: impl FnOnce(&Engine) + Send + 'static) -> Result<()> {
+    let engine = engine.clone();
+    thread::Builder::new().name(name.into()).stack_size(stack).spawn(move || work(&engine))?;
     Ok(())
+}
+
+fn write_files(engine: &Engine) {
+    loop {
+        engine.await_file_work();
+        engine.write_files();
+    }
+}
+
+fn sync_aof(engine: &Engine) {
+    loop {
+        let start = Instant::now();
+        engine.sync_aof();
+        thread::sleep(Duration::from_secs(1).saturating_sub(start.elapsed()));
+    }
+}
+
+fn follow(engine: &Engine) {
+    let mut follower = Follower::new(engine);
+    loop {
+        let rest = follower.step();
+        follower.rest(rest);
+    }
 }
 
 /// The kernel may take milliseconds to find a huge page, so this has a thread of its own, and rests between. A quiet

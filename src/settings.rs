@@ -138,7 +138,7 @@ impl Loader {
     /// Settles what depends on the machine.
     fn finish(self) -> (Config, Vec<String>) {
         let Self { mut config, limits, has_maxmemory } = self;
-        let mut notes = vec!["Data is kept in memory only: nothing is loaded from disk or saved to it".to_owned()];
+        let mut notes = Vec::new();
         if config.io_threads == 0 {
             config.io_threads = thread::available_parallelism().map_or(1, |cores| cores.get().min(128));
         }

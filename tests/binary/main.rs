@@ -4,9 +4,12 @@ mod server;
 
 mod access;
 mod concurrency;
+mod crashes;
 mod limits;
 mod memory;
+mod persistence;
 mod replay;
+mod replication;
 mod serving;
 mod startup;
 mod tls;

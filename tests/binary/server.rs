@@ -1,9 +1,10 @@
 //! A running `ebb`, in a folder of its own.
 
-use std::io::{BufRead, BufReader, Lines};
+use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::path::PathBuf;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use redis::{Connection, FromRedisValue, InfoDict, RedisResult};
@@ -18,8 +19,7 @@ pub struct Server {
     pub port: u16,
     /// What it logged while starting.
     pub log: String,
-    folder: TempDir,
-    _output: Lines<BufReader<ChildStdout>>,
+    folder: Arc<TempDir>,
 }
 
 pub fn free_port() -> u16 {
@@ -45,14 +45,15 @@ impl Server {
     }
 
     /// `setup` is shell commands to run first.
-    pub fn start_in(folder: TempDir, setup: &str, arguments: &str) -> Self {
+    pub fn start_in(folder: impl Into<Arc<TempDir>>, setup: &str, arguments: &str) -> Self {
+        let folder = folder.into();
         // Another test may take the port between its choice and its use.
         for _ in 0..5 {
             let port = free_port();
             let script = format!("{setup}\nexec \"$0\" {arguments} --port {port}");
             let mut child = Command::new("sh")
                 .args(["-c", &script, EBB])
-                .current_dir(&folder)
+                .current_dir(&*folder)
                 .stdout(Stdio::piped())
                 .spawn()
                 .unwrap();
@@ -63,11 +64,28 @@ impl Server {
                 .inspect(|line| log += line)
                 .any(|line| line.contains("Ready to accept"))
             {
-                return Self { child, port, log, folder, _output: output };
+                std::thread::spawn(move || output.count());
+                return Self { child, port, log, folder };
             }
             child.wait().unwrap();
         }
         panic!("ebb {arguments} does not start");
+    }
+
+    /// Ends it with SIGKILL, and returns its folder.
+    pub fn kill(self) -> Arc<TempDir> {
+        self.folder.clone()
+    }
+
+    pub fn follow(&self, primary: &Server) {
+        self.connect().run(&format!("REPLICAOF 127.0.0.1 {}", primary.port));
+        self.catch_up(primary);
+    }
+
+    pub fn catch_up(&self, primary: &Server) {
+        let (mut replica, mut primary) = (self.connect(), primary.connect());
+        let place = |client: &mut Client| (client.text("master_replid"), client.info("master_repl_offset"));
+        eventually(|| replica.text("master_link_status") == "up" && place(&mut replica) == place(&mut primary));
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -85,6 +103,19 @@ impl Server {
     pub fn connect(&self) -> Client {
         Client::open(&format!("redis://127.0.0.1:{}", self.port)).unwrap()
     }
+}
+
+/// What a server that must not start says.
+pub fn refusal_in(folder: &TempDir, arguments: &str) -> String {
+    let mut command = Command::new(EBB);
+    let output = command
+        .args(arguments.split_whitespace())
+        .args(["--port", &free_port().to_string()])
+        .current_dir(folder)
+        .output()
+        .unwrap();
+    assert!(!output.status.success());
+    String::from_utf8(output.stderr).unwrap()
 }
 
 impl Drop for Server {
@@ -117,6 +148,26 @@ impl Client {
     #[track_caller]
     pub fn run(&mut self, command: &str) {
         self.get(command)
+    }
+
+    pub fn text(&mut self, field: &str) -> String {
+        self.get::<InfoDict>("INFO").get(field).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn error(&mut self, command: &str) -> String {
+        let error = self.attempt::<redis::Value>(command).unwrap_err();
+        format!("{} {}", error.code().unwrap_or_default(), error.detail().unwrap_or_default())
+    }
+
+    pub fn digest(&mut self) -> String {
+        self.get("DEBUG DIGEST")
+    }
+
+    /// Waits until no snapshot is being made.
+    pub fn rest(&mut self) {
+        let fields = ["rdb_bgsave_in_progress", "aof_rewrite_in_progress", "aof_rewrite_scheduled"];
+        eventually(|| fields.iter().all(|field| self.info(field) == 0));
     }
 
     pub fn info(&mut self, field: &str) -> usize {

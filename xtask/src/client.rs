@@ -84,9 +84,13 @@ impl Client {
 
     /// A numeric field of INFO.
     pub fn info(&mut self, section: &str, field: &str) -> Result<usize> {
+        Ok(self.info_text(section, field)?.parse()?)
+    }
+
+    pub fn info_text(&mut self, section: &str, field: &str) -> Result<String> {
         let text = self.run(&format!("INFO {section}"))?.to_string();
         let value = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-        Ok(value.with_context(|| format!("INFO {section} has no {field}"))?.parse()?)
+        Ok(value.with_context(|| format!("INFO {section} has no {field}"))?.into())
     }
 
     /// Pipelines what `write` makes of each item, and shows `see` every token of the replies.

@@ -11,6 +11,10 @@ use anyhow::{Result, bail, ensure};
 use crate::client::{self, Client};
 use crate::process::Process;
 
+pub fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
+}
+
 pub struct Server {
     pub process: Process,
     pub port: u16,
@@ -64,5 +68,50 @@ impl Server {
 
     pub fn connect(&self) -> Result<Client> {
         Client::connect(self.port)
+    }
+
+    /// Makes it a replica, and waits until it is in step.
+    pub fn follow(&self, primary: &Server) -> Result<()> {
+        primary.connect()?.run("CONFIG SET repl-diskless-sync-delay 0")?;
+        self.connect()?.run(&format!("REPLICAOF 127.0.0.1 {}", primary.port))?;
+        self.catch_up(primary)
+    }
+
+    pub fn catch_up(&self, primary: &Server) -> Result<()> {
+        let (mut replica, mut source) = (self.connect()?, primary.connect()?);
+        self.wait_until("the replica to catch up", || {
+            let place = |client: &mut Client| -> Result<_> {
+                Ok((
+                    client.info_text("replication", "master_replid")?,
+                    client.info("replication", "master_repl_offset")?,
+                ))
+            };
+            Ok(replica.info_text("replication", "master_link_status")? == "up"
+                && place(&mut replica)? == place(&mut source)?)
+        })
+    }
+
+    /// If it never holds, the error has the end of this server's log.
+    pub fn wait_until(&self, what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+        let give_up = Instant::now() + Duration::from_secs(40);
+        while !holds()? {
+            ensure!(Instant::now() < give_up, "waited in vain for {what}{}", self.last_lines());
+            sleep(Duration::from_millis(2));
+        }
+        Ok(())
+    }
+
+    pub fn last_lines(&self) -> String {
+        let log = self.process.output();
+        log.lines().skip(log.lines().count().saturating_sub(8)).map(|line| format!("\n  log: {line}")).collect()
+    }
+
+    /// Waits until it has loaded its data, and no snapshot is being made.
+    pub fn rest(&self) -> Result<()> {
+        let mut client = self.connect()?;
+        let fields = ["loading", "rdb_bgsave_in_progress", "aof_rewrite_in_progress", "aof_rewrite_scheduled"];
+        self.wait_until("the files", || {
+            Ok(fields.iter().map(|it| client.info("persistence", it)).sum::<Result<usize>>()? == 0)
+        })
     }
 }

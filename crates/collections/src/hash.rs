@@ -209,12 +209,15 @@ impl<'a> HashMut<'a> {
         let parts = &[&*field.header(), name, value];
         let (draft, found) = (Draft { name, parts, deadline }, self.find(name));
         let is_new = !matches!(found, Some((_, true)));
+        let was_stored = found.is_some();
         match found {
             Some((spot, _)) => map::replace::<Entry>(&mut self.body, spot, draft)?,
             None => map::insert::<Entry>(&mut self.body, draft, None, MOST_PACKED)?,
         }
         if deadline.is_some() && self.body.member_deadline().is_none_or(|due| deadline < Some(due)) {
             self.body.set_member_deadline(deadline);
+        } else if deadline.is_none() && was_stored {
+            self.tighten();
         }
         Ok(is_new)
     }
@@ -232,25 +235,36 @@ impl<'a> HashMut<'a> {
     pub fn remove(&mut self, name: &[u8]) -> bool {
         let Some((spot, true)) = self.find(name) else { return false };
         map::remove(&mut self.body, spot);
+        self.tighten();
         true
     }
 
-    /// Removes up to `limit` expired fields, in time that `limit` bounds, and returns how many.
+    /// Makes a packed hash's member deadline exact, so that one with no deadlines left is saved in the older format.
+    #[inline]
+    fn tighten(&mut self) {
+        if self.body.member_deadline().is_some() && self.view().is_packed() {
+            self.body.set_member_deadline(self.view().earliest_deadline());
+        }
+    }
+
+    /// Removes up to `limit` expired fields, in time that `limit` bounds, and returns how many. `goes` is given
+    /// each name.
     ///
     /// It brings the member deadline up to date, which is then in the past only if there is more to do. In a large
     /// hash that counts as a change even if no field goes.
-    pub fn expire(&mut self, limit: usize) -> usize {
+    pub fn expire(&mut self, limit: usize, mut goes: impl FnMut(&[u8])) -> usize {
+        let mut goes = |entry: &[u8]| goes(Field::read(entry).name);
         let removed = if self.view().is_packed() {
             let root = self.body.get(NodeId::ROOT);
             let entries = map::packed::<Entry>(root).map(|(_, range)| range);
             let expired = entries.filter(|range| self.view().live(&root[range.clone()]).is_none());
-            let expired: Vec<_> = expired.take(limit).collect();
+            let expired: Vec<_> = expired.take(limit).inspect(|range| goes(&root[range.clone()])).collect();
             for range in expired.iter().rev() {
                 map::remove(&mut self.body, Spot::Packed(range.clone()));
             }
             expired.len()
         } else {
-            table::expire::<Entry>(&mut self.body, self.now, limit)
+            table::expire::<Entry>(&mut self.body, self.now, limit, goes)
         };
         self.body.set_member_deadline(self.view().earliest_deadline());
         removed

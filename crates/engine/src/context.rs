@@ -14,6 +14,8 @@ pub enum Caller {
     Script,
     /// The writer of a key, on behalf of a client that waits for it.
     Waker,
+    /// A primary, or the AOF.
+    Playback,
 }
 
 /// The fields are borrowed apart, so a value read from `db` can be written straight to `reply`.

@@ -86,7 +86,7 @@ impl Context<'_, '_> {
         }
         // Read under the locks, so that a state set by a command that held them all is seen.
         self.db.env.gate = self.engine().gate();
-        if self.db.env.gate.intersects(Gate::BUSY | Gate::PAUSED) {
+        if self.db.env.gate.intersects(Gate::OBSTRUCTS) {
             self.check_gate(call, flags)?;
         }
         if queues {
@@ -132,7 +132,9 @@ impl Context<'_, '_> {
                  context",
                 command.name
             ))
-        } else if self.session.is_monitor && command.is(Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE) {
+        } else if (self.session.is_monitor || self.session.is_replica)
+            && command.is(Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE)
+        {
             Err(err!("Replica can't interact with the keyspace"))
         } else {
             Ok(())
@@ -145,11 +147,24 @@ impl Context<'_, '_> {
         if self.db.env.gate.contains(Gate::BUSY) {
             return if call.command.is(Flags::ALLOW_BUSY) { Ok(()) } else { Err(Stop::Busy) };
         }
+        let (env, uses_data) =
+            (&mut self.db.env, flags.intersects(Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE));
+        // EXEC is allowed at any time only if what it runs is.
+        env.check_state(if uses_data && call.command.is(Flags::RUNS_QUEUE) { flags - Flags::ANYTIME } else { flags })?;
+        if call.command.name == "ping" {
+            env.check_files()?;
+        }
+        if !env.gate.intersects(Gate::PAUSED | Gate::DRAINING | Gate::THROTTLED) || self.session.is_replica {
+            return Ok(());
+        }
         let writes = flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) && !engine.scripts.is_read_only(call);
-        match engine.hold_if_paused(&self.session.client, writes, self.db.env.time.uptime) {
+        if writes && env.gate.intersects(Gate::DRAINING | Gate::THROTTLED) {
+            return Err(Stop::Postponed(env.time.uptime + Nanos::from_millis(2)));
+        }
+        match engine.hold_if_paused(&self.session.client, writes, env.time.uptime) {
             Some(until) => Err(Stop::Postponed(until)),
             None => {
-                self.db.env.gate = engine.gate();
+                env.gate = engine.gate();
                 Ok(())
             }
         }
@@ -223,7 +238,12 @@ impl Context<'_, '_> {
 
         let mark = self.reply.len();
         self.db.env.command = command;
+        let was_gathering = self.db.env.is_logging().then(|| self.db.start_call());
         let result = (command.handler)(self, &mut Args::new(request, command.words, &engine.hasher, hash));
+        if let Some(was_gathering) = was_gathering {
+            self.db.log_call(call, !matches!(result, Ok(()) | Err(Error::Blocked)));
+            self.db.env.end_effects(was_gathering);
+        }
         let is_blocked = result.is_err_and(|error| self.fail(command, error, mark));
 
         stats.calls.add(u64::from(!is_blocked));

@@ -13,11 +13,14 @@ use crate::diagnostics::Diagnostics;
 use crate::eviction::AccessClock;
 use crate::host::Host;
 use crate::insight::Insight;
-use crate::memory::Memory;
+use crate::memory::{Memory, Meter};
 use crate::observers::Trackers;
+use crate::persistence::{Files, Snapshots};
 use crate::pubsub::PubSub;
+use crate::replication::Replication;
 use crate::shard::{Beacon, MAX_SHARDS, ShardCell, ShardId, ShardSet};
 use crate::stats::{Stat, Stats};
+use crate::steward::Steward;
 use crate::worker::Inbox;
 
 bitflags::bitflags! {
@@ -33,7 +36,41 @@ bitflags::bitflags! {
         const BROADCASTING = 1 << 3;
         /// DEBUG SET-ACTIVE-EXPIRE 0.
         const LAZY_EXPIRY_ONLY = 1 << 4;
+        /// Effects go to the AOF.
+        const APPENDING = 1 << 8;
+        /// Effects go to replicas.
+        const STREAMING = 1 << 9;
+        const SNAPSHOTTING = 1 << 10;
+        /// The disk is so far behind a snapshot that writes wait.
+        const THROTTLED = 1 << 11;
+        /// Writes wait for a shutdown or a failover.
+        const DRAINING = 1 << 12;
+        const LOADING = 1 << 13;
+        /// Only some of the data is in memory, so it must not be saved.
+        const PARTIAL = 1 << 14;
+        /// The server is a replica.
+        const FOLLOWING = 1 << 15;
+        /// It is one, and is not in step with its primary.
+        const STALE = 1 << 16;
+        const SAVE_FAILED = 1 << 17;
+        const AOF_FAILED = 1 << 18;
+        /// `min-replicas-to-write` is not met.
+        const FEW_REPLICAS = 1 << 19;
     }
+}
+
+impl Gate {
+    pub const LOGGING: Self = Self::APPENDING.union(Self::STREAMING);
+    /// While any of these holds, nothing expires or is evicted. Dead keys are only hidden.
+    pub const KEEPS_KEYS: Self = Self::PAUSED.union(Self::DRAINING).union(Self::PARTIAL).union(Self::FOLLOWING);
+    /// While any of these holds, some commands wait or are refused.
+    pub const OBSTRUCTS: Self = Self::BUSY
+        .union(Self::KEEPS_KEYS)
+        .union(Self::THROTTLED)
+        .union(Self::LOADING)
+        .union(Self::SAVE_FAILED)
+        .union(Self::AOF_FAILED)
+        .union(Self::FEW_REPLICAS);
 }
 
 pub struct Engine {
@@ -51,6 +88,10 @@ pub struct Engine {
     pub(crate) trackers: Trackers,
     pub(crate) diagnostics: Diagnostics,
     pub(crate) scripts: Scripts,
+    pub(crate) files: Files,
+    pub(crate) snapshots: Snapshots,
+    pub(crate) replication: Replication,
+    pub(crate) steward: Steward,
     pub(crate) run_id: String,
     pub(crate) rng: Mutex<fastrand::Rng>,
     gate: AtomicU32,
@@ -60,6 +101,8 @@ pub struct Engine {
 
 impl Engine {
     /// `config.io_threads` is the number of workers. All that is random follows from `seed`.
+    ///
+    /// If the host has a disk, clients are told LOADING until [`Engine::load`] is done.
     pub fn new(config: Config, seed: u64, host: Arc<dyn Host>) -> Self {
         let pool = PagePool::default();
         pool.restore_ballast();
@@ -73,14 +116,20 @@ impl Engine {
         let hasher = KeyHasher::new(rng.u64(..));
         let shards = shard_count(&config);
         let shards = (0..shards).map(|_| ShardCell::new(Store::new(&pool, hasher.clone(), config.databases)));
+        let gate = if host.disk().is_some() { Gate::LOADING | Gate::PARTIAL } else { Gate::empty() };
         let engine = Self {
+            files: Files::new(host.unix_micros()),
+            snapshots: Snapshots::default(),
+            replication: Replication::new(seed),
+            steward: Steward::default(),
             host,
             shards: shards.collect(),
             hasher,
             inboxes: (0..workers).map(|_| Inbox::default()).collect(),
             memory: Memory::new(pool, &config),
             clock: AccessClock::default(),
-            stats: Stats::new(workers),
+            // One more, for the thread that loads data and follows a primary.
+            stats: Stats::new(workers + 1),
             clients: Registry::default(),
             pause: Mutex::default(),
             insight: Insight::new(&config),
@@ -91,7 +140,7 @@ impl Engine {
             // Clients see this, so it must not give away the generator that seeded the hash.
             run_id: ebb_script::Sha::of(&seed.to_le_bytes()).as_ref().escape_ascii().to_string(),
             rng: Mutex::new(rng),
-            gate: 0.into(),
+            gate: gate.bits().into(),
             config: Mutex::new(Arc::new(config)),
             config_version: 0.into(),
         };
@@ -127,6 +176,7 @@ impl Engine {
         }
         *config = Arc::new(new);
         self.config_version.fetch_add(1, SeqCst);
+        self.steward.call();
         Ok(())
     }
 
@@ -149,6 +199,13 @@ impl Engine {
         } else {
             self.gate.fetch_and(!state.bits(), SeqCst);
         }
+    }
+
+    /// Adds what a thread that has no worker has allocated and freed to the accounts.
+    pub fn settle_thread(&self) {
+        let buffers = Meter::take();
+        self.memory.buffers.add(buffers);
+        self.memory.overhead.add(self.host.take_allocated().map_or(0, |all| all - buffers));
     }
 
     #[inline(always)]

@@ -31,6 +31,7 @@ impl Error {
     pub const OVERFLOW: Self = Self::fixed("ERR increment or decrement would overflow");
     pub const OOM: Self = Self::fixed("OOM command not allowed when used memory > 'maxmemory'.");
 
+    pub const READ_ONLY: Self = Self::fixed("READONLY You can't write against a read only replica.");
     pub const TOO_LARGE: Self = Self::fixed("ERR the reply is too large");
     pub const LONG_STRING: Self = Self::fixed("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
 

@@ -19,6 +19,9 @@ impl Keyspace<'_> {
             return Ok(false);
         }
         let (shard, env) = (self.locks.only(shard)?, &mut self.env);
+        if !env.may_remove() {
+            return Ok(false);
+        }
         let mut due = Vec::with_capacity(16);
         for _ in 0..STEP {
             if !shard.store.collect_due(env.now, &mut due) {
@@ -80,7 +83,7 @@ impl SampledCycle {
                     break;
                 }
             }
-            sample.retain(|place| place.is_due(env.now));
+            sample.retain(|place| place.is_due(env.now) && env.may_remove());
             sample.iter().for_each(|place| reclaim(shard, env, place));
             dead += sample.len();
             keys.locks.release_fairly();

@@ -1,10 +1,13 @@
 //! What the engine needs from the program around it. The binary gives the real thing, and tests a virtual one.
 
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ebb_store::UnixMillis;
 
-use crate::config::Config;
+use crate::config::{Address, Config};
 
 /// One reading of both clocks.
 #[derive(Clone, Copy, Debug, Default)]
@@ -102,6 +105,41 @@ pub struct Peer {
     pub has_hung_up: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
+/// A file that is open for adding to.
+pub trait File: Send + Sync {
+    /// Returns how much was written.
+    fn write(&self, bytes: &[u8]) -> io::Result<usize>;
+
+    fn sync(&self) -> io::Result<()>;
+
+    fn truncate(&self, len: u64) -> io::Result<()>;
+}
+
+/// Where data files are kept. Paths start from `dir`.
+pub trait Disk: Send + Sync {
+    /// Also returns the file's length.
+    fn read(&self, path: &Path) -> io::Result<(Box<dyn Read + Send>, u64)>;
+
+    /// Creates the file and its folder if need be, for their owner alone.
+    fn append(&self, path: &Path) -> io::Result<Arc<dyn File>>;
+
+    /// Returns once the new name, and all other names in its folder, would survive a power cut.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+
+    fn remove(&self, path: &Path) -> io::Result<()>;
+
+    /// The names in a folder.
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
+
+    /// Keeps other servers from a path from now on. It fails with `WouldBlock` if another has it.
+    fn claim(&self, path: &Path) -> io::Result<()>;
+}
+
+/// A connection to another server.
+pub trait Line: Read + Write + Send {
+    fn peer(&self) -> io::Result<Peer>;
+}
+
 pub trait Host: Send + Sync {
     fn uptime(&self) -> Nanos;
 
@@ -136,4 +174,15 @@ pub trait Host: Send + Sync {
     }
 
     fn shut_down(&self);
+
+    /// With none, nothing is loaded or saved. With one, some thread must keep calling [`crate::Engine::write_files`],
+    /// and another [`crate::Engine::sync_aof`].
+    fn disk(&self) -> Option<&dyn Disk> {
+        None
+    }
+
+    /// Connects within `timeout`, which then bounds each write. A read gives up after `patience`, with `WouldBlock`.
+    fn dial(&self, _address: &Address, _timeout: Duration, _patience: Duration) -> io::Result<Box<dyn Line>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }

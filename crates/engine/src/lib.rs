@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! worker ─ parses a batch, prefetches ─▶ dispatch ─ checks, makes room, locks ─▶ commands ─▶ keyspace ─▶ store
-//!    └─ between batches: expiry, eviction, compaction                                            └─▶ observers
+//!    └─ between batches: expiry, eviction, compaction                                            └─▶ observers, effects
 //! ```
 
 mod acl;
@@ -17,6 +17,7 @@ pub mod config;
 mod context;
 mod diagnostics;
 mod dispatch;
+mod effects;
 mod engine;
 mod error;
 mod eviction;
@@ -28,16 +29,22 @@ mod keyspace;
 mod long_double;
 mod memory;
 mod observers;
+mod persistence;
+mod playback;
 mod pubsub;
 pub mod reference;
+mod refusal;
+mod replication;
 mod shard;
 mod stats;
+mod steward;
 mod weighted;
 mod worker;
 
 pub use engine::Engine;
-pub use host::{Host, Nanos, Peer, Process};
+pub use host::{Disk, File, Host, Line, Nanos, Peer, Process};
 pub use insight::{replay, units};
+pub use replication::Follower;
 pub use worker::{Connection, Next, Readiness, Worker};
 
 /// The version of Redis whose commands Ebb has, which is what clients are told.

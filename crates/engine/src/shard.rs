@@ -1,8 +1,8 @@
 //! Shards and their locks.
 //!
 //! Any worker may run any command, holding the shards that it touches. **Shards are locked in ascending order, and
-//! only by a worker that holds none**, which rules out deadlock. Every other lock in the engine is a leaf: it may be
-//! taken while shards are held, and no shard is taken while it is.
+//! only by a worker that holds none**, which rules out deadlock. Any other lock in the engine may be taken while shards
+//! are held, and no shard is taken while it is.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
@@ -15,6 +15,7 @@ use crate::engine::{Engine, Gate};
 use crate::eviction::Evictor;
 use crate::insight::Probe;
 use crate::observers::Observers;
+use crate::persistence::Walk;
 
 pub const MAX_SHARDS: usize = 64;
 
@@ -81,6 +82,8 @@ pub struct Shard {
     pub probe: Probe,
     pub observers: Observers,
     pub evictor: Evictor,
+    /// Its part in the snapshot that is being taken, until that is done.
+    pub walk: Option<Walk>,
     /// The store's size when it was last added to the accounts.
     accounted: usize,
     /// Whether the beacon may be out of date.
@@ -161,7 +164,15 @@ impl ShardCell {
         let (observers, evictor, accounted, changed) = Default::default();
         Self {
             beacon,
-            shard: Mutex::new(Shard { store, probe: Probe::default(), observers, evictor, accounted, changed }),
+            shard: Mutex::new(Shard {
+                store,
+                probe: Probe::default(),
+                observers,
+                evictor,
+                walk: None,
+                accounted,
+                changed,
+            }),
         }
     }
 }

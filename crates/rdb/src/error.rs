@@ -12,6 +12,8 @@ pub enum Error {
     Damaged(&'static str),
     #[error("values of type {0} are not supported")]
     UnsupportedType(u8),
+    #[error("the format's version, {0}, is newer than Ebb can read")]
+    UnsupportedVersion(u16),
     #[error("a compressed string is longer than strings may be")]
     LongString,
     #[error("the value would not fit in the memory limit")]

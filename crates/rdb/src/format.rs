@@ -16,7 +16,8 @@ impl Version {
     /// Redis 7.4's, the first with deadlines on a hash's fields.
     pub const FIELD_DEADLINES: Self = Self(12);
     const NEWEST_REDIS: Self = Self(14);
-    const VALKEY: Self = Self(80);
+    /// Valkey 9's, which has field deadlines in a form of its own.
+    pub const VALKEY: Self = Self(80);
 
     pub fn is_readable(self) -> bool {
         self <= Self::NEWEST_REDIS || self == Self::VALKEY
@@ -31,6 +32,7 @@ pub mod code {
     pub const HASH: u8 = 4;
     pub const SORTED_SET: u8 = 5;
     pub const STREAM: u8 = 21;
+    pub const VALKEY_TIMED_HASH: u8 = 22;
     pub const TIMED_HASH: u8 = 24;
 }
 
@@ -140,7 +142,7 @@ impl ValueType {
             (19, _) => (Kind::Stream, Layout::Stream(StreamEra::Counters)),
             (20, _) => (Kind::Set, Layout::Packed(Listpack)),
             (code::STREAM, _) => (Kind::Stream, Layout::Stream(StreamEra::ActiveTimes)),
-            (22, true) => (Kind::Hash, Layout::TrailingDeadlines),
+            (code::VALKEY_TIMED_HASH, true) => (Kind::Hash, Layout::TrailingDeadlines),
             (code::TIMED_HASH, false) => (Kind::Hash, Layout::DeadlineOffsets),
             (25, false) => (Kind::Hash, Layout::PackedDeadlines),
             (26, false) => (Kind::Stream, Layout::Stream(StreamEra::Producers)),

@@ -1,4 +1,4 @@
-//! Single values in Redis's RDB format, as DUMP payloads and snapshots hold them.
+//! Redis's RDB format: single values, and the DUMP payloads and snapshots that hold them.
 //!
 //! It knows no command, protocol, file or clock. A value is a type byte and then its contents. A snapshot puts the key
 //! between the two, so they are read ([`ValueType`], [`Reader`]) and written ([`Value`]) apart.
@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod error;
+pub mod file;
 mod format;
 pub mod payload;
 mod read;
@@ -16,5 +17,5 @@ mod write;
 
 pub use error::{Error, Result};
 pub use format::{FUNCTION_OPCODE, ValueType, Version};
-pub use read::{Limits, Reader};
+pub use read::{Limits, Reader, Text};
 pub use write::{Value, Writer};

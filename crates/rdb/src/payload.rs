@@ -1,15 +1,12 @@
 //! The envelope of DUMP and FUNCTION DUMP: the contents, a version of 2 bytes, and a CRC-64 of both.
 
-use crc::{CRC_64_REDIS, Crc, Table};
-
+use crate::file::Checksum;
 use crate::format::Version;
 use crate::write::{Value, Writer};
 
-static CRC: Crc<u64, Table<16>> = Crc::<u64, Table<16>>::new(&CRC_64_REDIS);
-
 pub fn seal(mut contents: Vec<u8>, version: Version) -> Vec<u8> {
     contents.extend(version.0.to_le_bytes());
-    contents.extend(CRC.checksum(&contents).to_le_bytes());
+    contents.extend(Checksum::of(&contents).to_le_bytes());
     contents
 }
 
@@ -18,7 +15,7 @@ pub fn open(payload: &[u8]) -> Option<(&[u8], Version)> {
     let (checked, &checksum) = payload.split_last_chunk()?;
     let (contents, &version) = checked.split_last_chunk()?;
     let (version, checksum) = (Version(u16::from_le_bytes(version)), u64::from_le_bytes(checksum));
-    (version.is_readable() && (checksum == 0 || checksum == CRC.checksum(checked))).then_some((contents, version))
+    (version.is_readable() && (checksum == 0 || checksum == Checksum::of(checked))).then_some((contents, version))
 }
 
 /// The payload of one value.

@@ -66,6 +66,11 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// Whether CRLF follows each argument in the buffer, which the parser takes on trust.
+    pub fn is_framed(&self) -> bool {
+        self.spans.iter().all(|span| self.bytes[(span.start + span.len) as usize..].starts_with(b"\r\n"))
+    }
+
     #[inline]
     fn slice(&self, span: &Span) -> &'a [u8] {
         &self.bytes[span.start as usize..][..span.len as usize]

@@ -61,6 +61,12 @@ pub fn quote(bytes: &[u8]) -> String {
     text + "\""
 }
 
+/// `word` as it is, or in quotes if it needs them.
+pub fn plain(word: &[u8]) -> String {
+    let is_plain = !word.is_empty() && word.iter().all(|byte| byte.is_ascii_graphic() && !b"\"'\\".contains(byte));
+    if is_plain { String::from_utf8_lossy(word).into() } else { quote(word) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

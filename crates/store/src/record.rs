@@ -30,6 +30,7 @@ const SHORT_DEADLINE: u8 = 1 << 3;
 const LONG_DEADLINE: u8 = 1 << 4;
 const MEMBER_DEADLINE: u8 = 1 << 5;
 const NODES: u8 = 1 << 6;
+const PARITY: u8 = 1 << 7;
 
 const FIXED: usize = 7;
 const LONG_LEN: u8 = u8::MAX;
@@ -50,6 +51,8 @@ pub struct Head {
     pub nodes: Option<u32>,
     pub key_len: u32,
     pub value_len: u32,
+    /// Differs from its store's until the snapshot in progress has the record.
+    pub parity: bool,
     /// The header's encoded length. [`Head::measured`] brings it up to date.
     pub len: u8,
 }
@@ -70,7 +73,8 @@ impl Head {
     #[inline]
     pub fn new(kind: Kind, stamp: Stamp, deadline: Option<UnixMillis>, key_len: usize, value_len: usize) -> Self {
         let (key_len, value_len) = (key_len as u32, value_len as u32);
-        Self { kind, stamp, deadline: due(deadline), member_deadline: NEVER, nodes: None, key_len, value_len, len: 0 }
+        let (deadline, member_deadline) = (due(deadline), NEVER);
+        Self { kind, stamp, deadline, member_deadline, nodes: None, key_len, value_len, parity: false, len: 0 }
     }
 
     #[inline(always)]
@@ -100,7 +104,17 @@ impl Head {
             _ => Kind::Stream,
         };
         let stamp = Stamp(u32::from_le_bytes(stamp));
-        Self { kind, stamp, deadline, member_deadline, nodes, key_len, value_len, len: *at as u8 }
+        Self {
+            kind,
+            stamp,
+            deadline,
+            member_deadline,
+            nodes,
+            key_len,
+            value_len,
+            parity: flags & PARITY != 0,
+            len: *at as u8,
+        }
     }
 
     #[inline(always)]
@@ -130,7 +144,11 @@ impl Head {
         let (at, flags) = (&mut 0, self.flags());
         let short = |len: u32| len.min(LONG_LEN.into()) as u8;
         let [a, b, c, d] = self.stamp.0.to_le_bytes();
-        put(bytes, at, &[flags, short(self.key_len), short(self.value_len), a, b, c, d]);
+        put(
+            bytes,
+            at,
+            &[flags | (u8::from(self.parity) * PARITY), short(self.key_len), short(self.value_len), a, b, c, d],
+        );
         if flags & SHORT_DEADLINE != 0 {
             put(bytes, at, &(self.deadline - SHORT_EPOCH).to_le_bytes()[..5]);
         } else if flags & LONG_DEADLINE != 0 {
@@ -152,6 +170,12 @@ impl Head {
     #[inline(always)]
     pub fn write_stamp(stamp: Stamp, bytes: &mut [u8]) {
         bytes[3..FIXED].copy_from_slice(&stamp.0.to_le_bytes());
+    }
+
+    #[inline(always)]
+    pub fn flip_parity(&mut self, bytes: &mut [u8]) {
+        self.parity ^= true;
+        bytes[0] ^= PARITY;
     }
 
     #[inline(always)]
@@ -196,6 +220,7 @@ mod tests {
                 nodes: rng.bool().then(|| rng.u32(..)),
                 key_len: rng.choice(lengths).unwrap(),
                 value_len: rng.choice(lengths).unwrap(),
+                parity: rng.bool(),
                 len: 0,
             }
             .measured();

@@ -1,6 +1,7 @@
 //! `cargo xtask interop`: evidence that what works with Redis works with Ebb.
 
 mod differential;
+mod fleet;
 mod languages;
 mod payloads;
 mod tls;
@@ -36,7 +37,10 @@ pub struct Options {
 
 fn names() -> impl Iterator<Item = &'static str> {
     let scenarios = LANGUAGES.iter().flat_map(|language| language.scenarios).copied();
-    ["differential", "command-table", "payloads", "lint"].into_iter().chain(scenarios).chain(TOOLS.map(|it| it.0))
+    ["differential", "command-table", "payloads", "copies", "lint"]
+        .into_iter()
+        .chain(scenarios)
+        .chain(TOOLS.map(|it| it.0))
 }
 
 impl Options {
@@ -58,6 +62,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     if options.selects("payloads") {
         tally.check("payloads, with Redis", || payloads::check(&ebb, Peer::Redis));
         tally.check("payloads, with Valkey", || payloads::check(&ebb, Peer::Valkey));
+    }
+    if options.selects("copies") {
+        tally.suite("copies", |tally| differential::copies::run(&ebb, &options.differential, tally));
     }
     for language in &LANGUAGES {
         tally.suite(language.name, |tally| run_language(language, &ebb, options, tally));

@@ -6,18 +6,21 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::{output_of, start_ebb};
+use super::{fleet, output_of, start_ebb};
 use crate::server::Server;
 use crate::{client, install};
 
 /// Given Ebb's binary and a number of workers.
 type Check = fn(&Path, usize) -> Result<()>;
 
-pub const TOOLS: [(&str, Check); 6] = [
+pub const TOOLS: [(&str, Check); 9] = [
     ("redis-cli", redis_cli),
     ("redis-benchmark", redis_benchmark),
     ("redis-cli-tls", super::tls::redis_tools),
     ("exporter", exporter),
+    ("backup", fleet::backup),
+    ("sentinel", fleet::sentinel),
+    ("nutcracker", fleet::nutcracker),
     ("debian-conf", debian_conf),
     ("upstream-conf", upstream_conf),
 ];
@@ -118,7 +121,8 @@ fn upstream_conf(ebb: &Path, workers: usize) -> Result<()> {
 fn stock_conf(ebb: &Path, workers: usize, conf: &Path) -> Result<()> {
     let mut command = Command::new(ebb);
     command.arg(conf).args(["--io-threads", &workers.to_string(), "--daemonize", "no"]);
-    command.args(["--logfile", "", "--pidfile", "", "--dir"]).arg(std::env::temp_dir());
+    let folder = tempfile::tempdir()?;
+    command.args(["--logfile", "", "--pidfile", "", "--dir"]).arg(folder.path());
     let server = Server::launch(command, &[])?;
     let mut client = server.connect()?;
     client.run("SET greeting hello")?;

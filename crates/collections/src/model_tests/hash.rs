@@ -24,7 +24,9 @@ fn check(key: &mut OneKey, model: &Model, now: UnixMillis) {
 
 fn reclaim(key: &mut OneKey, now: UnixMillis, limit: usize) {
     while key.body_mut().member_deadline().is_some_and(|due| due < now) {
-        assert!(HashMut::at(key.body_mut(), now).expire(limit) <= limit);
+        let mut named = 0;
+        let removed = HashMut::at(key.body_mut(), now).expire(limit, |_| named += 1);
+        assert!(removed <= limit && removed == named);
     }
 }
 
@@ -88,8 +90,8 @@ fn a_small_hash_keeps_its_order_in_one_byte_a_short_field() {
 fn fields_live_through_their_deadline_and_then_leave_nothing() {
     for fields in [10, 10_000] {
         let mut key = filled(fields, Some(UnixMillis(100)));
-        assert_eq!(HashMut::at(key.body_mut(), UnixMillis(100)).expire(usize::MAX), 0);
-        assert_eq!(HashMut::at(key.body_mut(), UnixMillis(101)).expire(7), 7);
+        assert_eq!(HashMut::at(key.body_mut(), UnixMillis(100)).expire(usize::MAX, |_| ()), 0);
+        assert_eq!(HashMut::at(key.body_mut(), UnixMillis(101)).expire(7, |_| ()), 7);
         reclaim(&mut key, UnixMillis(101), 100);
         assert!(key.is_empty());
     }

@@ -229,7 +229,7 @@ pub fn count_expired<E: Entries>(body: Body, now: UnixMillis) -> usize {
 }
 
 /// Removes up to `limit` entries whose deadlines are before `now`, from at most `limit` buckets.
-pub fn expire<E: Entries>(body: &mut BodyMut, now: UnixMillis, limit: usize) -> usize {
+pub fn expire<E: Entries>(body: &mut BodyMut, now: UnixMillis, limit: usize, mut goes: impl FnMut(&[u8])) -> usize {
     let (mut removed, mut swept, mut expired) = (0, 0, Vec::new());
     directory::sweep(body, Bound::new(Some(now)), |body, bucket| {
         if removed == limit || swept == limit {
@@ -242,6 +242,7 @@ pub fn expire<E: Entries>(body: &mut BodyMut, now: UnixMillis, limit: usize) -> 
         for slot in bucket::slots(bytes) {
             let entry = slot.entry(view, bytes);
             if is_expired::<E>(entry, now) && removed < limit {
+                goes(entry);
                 expired.push(slot);
                 removed += 1;
             } else {

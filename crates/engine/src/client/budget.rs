@@ -117,6 +117,10 @@ impl Env<'_> {
         let blame = |client: &Client| {
             let status = *client.status.lock();
             let is_moving = is_lenient && now - status.progress < STALL;
+            // A replica that keeps reading is held to its own output limit, since dropping it costs a full sync.
+            if client.role().is_some() && now - status.progress < STALL {
+                return 0;
+            }
             client.memory().saturating_sub(if is_moving { status.in_flight } else { 0 })
         };
         let mut blamed: Vec<_> = clients.iter().map(|client| (blame(client), client)).collect();
@@ -125,7 +129,7 @@ impl Env<'_> {
         // A shared message is blamed on each of its receivers, so the real total must be over the bound too.
         total = total.min(self.engine.memory.buffers.get());
         while total > cap - cap / 16
-            && let Some((bytes, client)) = blamed.pop()
+            && let Some((bytes @ 1.., client)) = blamed.pop()
         {
             total = total.saturating_sub(bytes);
             self.close(client);

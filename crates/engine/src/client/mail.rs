@@ -55,9 +55,18 @@ impl<F: Fn(&mut Reply)> Message<F> {
 }
 
 impl Config {
-    pub(crate) fn output_limit(&self, is_subscriber: bool) -> OutputLimit {
+    #[inline]
+    pub(crate) fn output_limit(&self, client: &Client, is_subscriber: bool) -> OutputLimit {
         let limits = &self.client_output_buffer_limit;
-        if is_subscriber { limits.pubsub } else { limits.normal }
+        match client.role() {
+            // A partial sync sends up to the whole backlog at once.
+            Some(_) if limits.replica.hard > 0 => {
+                OutputLimit { hard: limits.replica.hard.max(self.repl_backlog_size), ..limits.replica }
+            }
+            Some(_) => limits.replica,
+            None if is_subscriber => limits.pubsub,
+            None => limits.normal,
+        }
     }
 }
 
@@ -120,6 +129,11 @@ impl Env<'_> {
         });
     }
 
+    /// Sends bytes that are already encoded.
+    pub fn send(&mut self, client: &Client, add: impl FnOnce(&mut Output)) {
+        self.post(client, |mailbox| add(&mut mailbox.output));
+    }
+
     fn post(&mut self, client: &Client, add: impl FnOnce(&mut Mailbox)) {
         if client.is_closed() {
             return;
@@ -129,7 +143,8 @@ impl Env<'_> {
         let is_first = !client.has_mail();
         client.has_mail.store(true, Relaxed);
         // The client's own worker checks the limits in full, but one script can send a great deal before its next turn.
-        let is_over = (1..=mailbox.output.len()).contains(&self.config.output_limit(mailbox.is_subscriber).hard);
+        let is_over =
+            (1..=mailbox.output.len()).contains(&self.config.output_limit(client, mailbox.is_subscriber).hard);
         drop(mailbox);
         if is_over {
             self.close_for_output(client);

@@ -8,8 +8,8 @@ mod pause;
 mod registry;
 mod session;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -36,6 +36,13 @@ impl ClientId {
     pub const NONE: Self = Self(0);
 }
 
+/// The ends of a replication link.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Replica,
+    Primary,
+}
+
 pub struct Client {
     pub id: ClientId,
     pub peer: Peer,
@@ -43,6 +50,7 @@ pub struct Client {
     pub worker: usize,
     /// The host's name for the connection, within its worker.
     pub token: usize,
+    role: OnceLock<Role>,
     closed: AtomicBool,
     has_mail: AtomicBool,
     mailbox: Mutex<mail::Mailbox>,
@@ -93,12 +101,21 @@ impl Client {
     pub fn new(id: ClientId, peer: Peer, created: Nanos, worker: usize, token: usize) -> Self {
         let (closed, has_mail, mailbox, profile) = Default::default();
         let status = Mutex::new(Status { active: created, progress: created, ..Status::default() });
-        Self { id, peer, created, worker, token, closed, has_mail, mailbox, status, profile }
+        Self { id, peer, created, worker, token, role: OnceLock::new(), closed, has_mail, mailbox, status, profile }
     }
 
     #[inline]
     pub fn is_closed(&self) -> bool {
         self.closed.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn role(&self) -> Option<Role> {
+        self.role.get().copied()
+    }
+
+    pub fn set_role(&self, role: Role) {
+        _ = self.role.set(role);
     }
 
     pub fn has_tracking(&self, test: impl Fn(&Tracking) -> bool) -> bool {

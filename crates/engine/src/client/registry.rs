@@ -79,7 +79,8 @@ impl Env<'_> {
     pub fn close_idle_clients(&mut self) {
         for client in self.engine.clients.all() {
             let status = *client.status.lock();
-            let waits_by_design = status.is_monitor || client.is_subscriber() || client.is_blocked();
+            let waits_by_design =
+                status.is_monitor || client.role().is_some() || client.is_subscriber() || client.is_blocked();
             if (self.time.uptime - status.active).millis() > self.config.timeout * 1000 && !waits_by_design {
                 tracing::debug!("Closed client {}: it was idle", client.label());
                 self.close(&client);

@@ -9,9 +9,11 @@ use super::{Client, Names};
 use crate::acl::Login;
 use crate::command::{Command, Flags};
 use crate::dispatch::Call;
+use crate::effects::Position;
 use crate::memory::Meter;
 use crate::observers::{Waiter, Watch};
 use crate::pubsub::Topic;
+use crate::replication::Handshake;
 use crate::shard::ShardSet;
 
 /// CLIENT REPLY.
@@ -35,6 +37,10 @@ pub struct Session {
     pub authenticated: bool,
     pub login: Login,
     pub is_monitor: bool,
+    pub is_replica: bool,
+    pub handshake: Option<Box<Handshake>>,
+    /// Where its last write ends in the logs, between turns.
+    pub position: Position,
     /// Closes once its replies are sent.
     pub is_closing: bool,
     pub reply_mode: ReplyMode,
@@ -112,6 +118,9 @@ impl Session {
             authenticated,
             login: Login { is_known: authenticated, ..Login::default() },
             is_monitor: false,
+            is_replica: false,
+            handshake: None,
+            position: Position::default(),
             is_closing: false,
             reply_mode: ReplyMode::On,
             tracks_reads: false,
@@ -128,7 +137,12 @@ impl Session {
     /// Whether some commands may be refused for the state that the client is in.
     #[inline(always)]
     pub fn is_restricted(&self) -> bool {
-        !self.authenticated | self.login.is_limited | self.in_transaction | self.is_monitor | self.is_subscriber()
+        !self.authenticated
+            | self.login.is_limited
+            | self.in_transaction
+            | self.is_monitor
+            | self.is_replica
+            | self.is_subscriber()
     }
 
     pub fn doom_transaction(&mut self) {
@@ -156,7 +170,7 @@ impl Session {
 
     #[inline(always)]
     pub fn is_muted(&self) -> bool {
-        self.reply_mode != ReplyMode::On
+        self.reply_mode != ReplyMode::On || self.is_replica
     }
 
     pub fn caches_this_command(&self) -> bool {

@@ -38,6 +38,8 @@ bitflags::bitflags! {
         const MOVABLEKEYS = 1 << 15;
         const ALLOW_BUSY = 1 << 16;
 
+        /// Is logged as the state that it leaves its keys in, since running it elsewhere might not give that.
+        const LOGS_STATE = 1 << 19;
         /// Locks every shard, not only those of its keys.
         const ALL_SHARDS = 1 << 20;
         /// Takes on the shards and flags of the client's watched keys and queued commands.
@@ -61,7 +63,7 @@ bitflags::bitflags! {
 
 impl Flags {
     /// The flags that Redis also has.
-    pub const PUBLIC: Self = Self::from_bits_truncate((1 << 20) - 1);
+    pub const PUBLIC: Self = Self::from_bits_truncate((1 << 17) - 1);
     /// A write that may need memory.
     pub const GROW: Self = Self::WRITE.union(Self::DENYOOM);
     /// Needs no data set.
@@ -177,6 +179,10 @@ impl Command {
 
     pub fn channels(self, channels: Channels) -> Self {
         Self { channels, ..self }
+    }
+
+    pub fn logs_state(self) -> Self {
+        Self { flags: self.flags | Flags::LOGS_STATE, ..self }
     }
 
     pub fn event(self, event: &'static str) -> Self {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::prelude::*;
-use crate::client::{Client, ClientId, ReplyMode};
+use crate::client::{Client, ClientId, ReplyMode, Role};
 use crate::host::Nanos;
 
 /// The slow log and ACL LOG keep a copy of a client's name with each entry.
@@ -31,6 +31,8 @@ fn describe(cx: &Context, client: &Client, out: &mut String) {
     let tracking = profile.tracking.as_deref();
     let flags = [
         (status.is_monitor, 'O'),
+        (client.role() == Some(Role::Replica), 'S'),
+        (client.role() == Some(Role::Primary), 'M'),
         (sub + psub + ssub > 0, 'P'),
         (status.queued.is_some(), 'x'),
         (is_blocked, 'b'),
@@ -111,8 +113,11 @@ fn reply_described(cx: &mut Context, clients: Vec<Arc<Client>>) -> Result {
 fn keep_type(clients: &mut Vec<Arc<Client>>, args: &mut Args) -> Result {
     let word = args.word().ok_or(Error::SYNTAX)?;
     match &*word {
-        b"normal" | b"pubsub" => clients.retain(|client| client.is_subscriber() == (&*word == b"pubsub")),
-        b"master" | b"replica" | b"slave" => clients.clear(),
+        b"normal" | b"pubsub" => {
+            clients.retain(|client| client.role().is_none() && client.is_subscriber() == (&*word == b"pubsub"))
+        }
+        b"master" | b"primary" => clients.retain(|client| client.role() == Some(Role::Primary)),
+        b"replica" | b"slave" => clients.retain(|client| client.role() == Some(Role::Replica)),
         _ => return Err(err!("Unknown client type '{}'", excerpt(word.raw))),
     }
     Ok(())

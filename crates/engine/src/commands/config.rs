@@ -77,6 +77,7 @@ fn resetstat(cx: &mut Context, _: &mut Args) -> Result {
     cx.db.reset_insight();
     engine.stats.reset();
     engine.memory.reset_peak();
+    engine.replication.state.lock().syncs = [0; 3];
     engine.scripts.with(cx, |_, scripting| scripting.scripts.reset_stats());
     cx.reply.ok();
     Ok(())

@@ -98,7 +98,8 @@ fn hello(cx: &mut Context, args: &mut Args) -> Result {
     cx.reply.int(protocol as i64);
     cx.reply.bulk("id");
     cx.reply.int(cx.session.client.id.0 as i64);
-    ["mode", "standalone", "role", "master", "modules"].into_iter().for_each(|word| cx.reply.bulk(word));
+    let role = if cx.db.config().replicaof.is_some() { "replica" } else { "master" };
+    ["mode", "standalone", "role", role, "modules"].into_iter().for_each(|word| cx.reply.bulk(word));
     cx.reply.array(0);
     Ok(())
 }

@@ -174,7 +174,7 @@ impl Increx<'_> {
         } else if self.only_first_ttl && self.ttl == Ttl::Unstated {
             return Err(err!("ENX flag requires an expiration"));
         }
-        let ttl = self.ttl.check(cx.db.now())?;
+        let ttl = self.ttl.check(cx.db.clock())?;
 
         let mut entry = cx.db.write(key);
         let old = number(entry.string()?, zero, "value")?;
@@ -214,11 +214,11 @@ pub fn family() -> Family {
         counter("DECR key", 2, |cx, args| incr_by(cx, args, |_| Ok(-1))).event("incrby").doc("Takes one from an integer."),
         counter("INCRBY key increment", 3, |cx, args| incr_by(cx, args, |args| args.int())).doc("Adds to an integer."),
         counter("DECRBY key decrement", 3, |cx, args| incr_by(cx, args, negated)).event("incrby").doc("Takes from an integer."),
-        counter("INCRBYFLOAT key increment", 3, incrbyfloat).doc("Adds to a number."),
+        counter("INCRBYFLOAT key increment", 3, incrbyfloat).logs_state().doc("Adds to a number."),
         counter(
             "INCREX key [BYINT n | BYFLOAT x] [LBOUND min] [UBOUND max] [SATURATE] [EX seconds | PX ms | EXAT time | PXAT time | PERSIST] [ENX]",
             -2, increx,
-        ).doc("Adds to a number within bounds, and sets its deadline."),
+        ).logs_state().doc("Adds to a number within bounds, and sets its deadline."),
     ];
     Family { group: "string", categories: Categories::STRING, commands }
 }

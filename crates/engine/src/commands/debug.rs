@@ -1,12 +1,18 @@
 //! DEBUG, for tests. It is off unless `enable-debug-command` allows it.
 
+use std::hash::Hash;
 use std::time::Duration;
+
+use ebb_collections::{End, List, Members, Set, SortedSet, Stream, StreamId};
+use ebb_store::Body;
 
 use super::prelude::*;
 use crate::engine::Gate;
+use crate::keyspace::Keyspace;
 
 const HELP: &[&str] = &[
     "AUDIT: recounts every key, and stops the server unless the accounts agree.",
+    "DIGEST: returns a hash of all keys, values and deadlines, whatever their order in memory.",
     "POPULATE count [prefix [size]]: adds keys.",
     "SET-ACTIVE-EXPIRE 0|1: turns active expiry off or on.",
     "SKIP-TICKS count: moves the LRU clock on.",
@@ -28,6 +34,11 @@ fn debug(cx: &mut Context, args: &mut Args) -> Result {
             return Ok(());
         }
         (b"audit", 0) => return audit(cx),
+        (b"digest", 0) => {
+            let digest = digest(cx.db);
+            cx.reply.status(format!("{digest:040x}"));
+            return Ok(());
+        }
         (b"populate", 1..=3) => populate(cx, args)?,
         (b"set-active-expire", 1) => cx.engine().set_gate(Gate::LAZY_EXPIRY_ONLY, args.int()? == 0),
         (b"skip-ticks", 1) => cx.db.env.stamper.skip_ticks(args.int_in(0..=1 << 27)? as u64),
@@ -54,6 +65,68 @@ fn audit(cx: &mut Context) -> Result {
     Ok(())
 }
 
+/// It covers keys that are dead and not yet removed, so that a replica's does not depend on its clock.
+fn digest(db: &Keyspace) -> u128 {
+    let mut sum = 0u128;
+    for store in db.locks.iter().map(|shard| &shard.store) {
+        for &id in store.occupied() {
+            let mut position = Some(0);
+            while let Some(from) = position {
+                position = store.scan(id, from, |place| {
+                    let key = (id.0, store.key(&place), place.kind() as u8, place.deadline().map(|time| time.0));
+                    sum = sum.wrapping_add(hash_of((key, digest_of_value(place.kind(), store.body(&place)))));
+                });
+            }
+        }
+    }
+    sum
+}
+
+fn hash_of(parts: impl Hash) -> u128 {
+    let mut hasher = xxhash_rust::xxh3::Xxh3::new();
+    parts.hash(&mut hasher);
+    hasher.digest128()
+}
+
+fn unordered(parts: impl Iterator<Item: Hash>) -> u128 {
+    parts.map(hash_of).fold(0, u128::wrapping_add)
+}
+
+fn digest_of_value(kind: Kind, body: Body) -> u128 {
+    match kind {
+        Kind::String => hash_of(body.root()),
+        Kind::List => unordered(List::new(body).iter(End::Head).enumerate()),
+        Kind::Set => unordered(Set::new(body).iter()),
+        Kind::SortedSet => unordered(SortedSet::new(body).iter().map(|it| (it.member, it.score.to_bits()))),
+        Kind::Hash => unordered(
+            ebb_collections::Hash::new(body).iter().map(|it| (it.name, it.value, it.deadline.map(|time| time.0))),
+        ),
+        Kind::Stream => {
+            let (stream, all) = (Stream::new(body), || StreamId::ZERO..=StreamId::MAX);
+            let entries = stream.range(all()).map(|entry| (entry.id.to_string(), entry.fields().collect::<Vec<_>>()));
+            let groups = stream.groups().map(|group| {
+                let pending = group.pending(stream, None, all());
+                let pending =
+                    pending.map(|it| (it.id.to_string(), it.consumer.name(stream), it.delivered_at.0, it.deliveries));
+                let consumers = unordered(group.consumers(stream).map(|consumer| consumer.name(stream)));
+                (
+                    group.name(stream),
+                    group.last_delivered(stream).to_string(),
+                    group.entries_read(stream),
+                    consumers,
+                    unordered(pending),
+                )
+            });
+            hash_of((
+                stream.history().last_id.to_string(),
+                stream.history().added,
+                unordered(entries),
+                unordered(groups),
+            ))
+        }
+    }
+}
+
 fn populate(cx: &mut Context, args: &mut Args) -> Result {
     let (count, prefix) = (args.int_in(0..=i64::MAX)?, args.optional().unwrap_or(b"key"));
     let size = (!args.is_empty()).then(|| args.int_in(0..=cx.db.config().proto_max_bulk_len as i64)).transpose()?;
@@ -71,7 +144,8 @@ fn populate(cx: &mut Context, args: &mut Args) -> Result {
 
 pub fn family() -> Family {
     let flags = Flags::ADMIN | Flags::NOSCRIPT | Flags::ANYTIME | Flags::ALL_SHARDS;
-    let debug =
-        Command::new("DEBUG subcommand [argument ...]", -2, flags, debug).doc("Helps with tests: see DEBUG HELP.");
+    let debug = Command::new("DEBUG subcommand [argument ...]", -2, flags, debug)
+        .logs_state()
+        .doc("Helps with tests: see DEBUG HELP.");
     Family { group: "server", categories: Categories::empty(), commands: vec![debug] }
 }

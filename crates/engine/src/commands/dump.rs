@@ -1,5 +1,6 @@
 //! Values and function libraries as payloads in Redis's RDB format.
 
+use ebb_rdb::file::Usage;
 use ebb_rdb::{FUNCTION_OPCODE, Limits, Reader, Value, ValueType, Version, Writer, payload};
 use ebb_script::{LOAD_TIMEOUT, OnConflict};
 use ebb_store::{Key, Parcel, UnixMillis};
@@ -8,7 +9,6 @@ use super::deadline::TimeUnit;
 use super::prelude::*;
 use super::scripting::Bridge;
 use super::stream::block_limits;
-use crate::eviction::Usage;
 use crate::keyspace::{Env, Keyspace};
 
 const BAD_ENVELOPE: Error = Error::fixed("ERR DUMP payload version or checksum are wrong");
@@ -102,7 +102,7 @@ fn restore(cx: &mut Context, args: &mut Args) -> Result {
     let deadline = match crate::args::int(ttl)? {
         ..0 => return Err(err!("Invalid TTL value, must be >= 0")),
         0 => None,
-        ttl => Some(unit.deadline(ttl, now)?),
+        ttl => Some(unit.deadline(ttl, cx.db.clock())?),
     };
     let mut value = unpack(cx.db, key, payload, deadline)?;
     if deadline.is_some_and(|deadline| deadline <= now) {
@@ -120,10 +120,7 @@ pub fn dump_functions(cx: &mut Context, _: &mut Args) -> Result {
     let mut contents = Vec::new();
     let mut out = Writer::new(&mut contents);
     cx.engine().scripts.with(cx, |_, scripting| {
-        for library in scripting.functions.libraries() {
-            out.raw(&[FUNCTION_OPCODE]);
-            out.string(&library.code);
-        }
+        scripting.functions.libraries().for_each(|library| out.library(&library.code));
     });
     cx.reply.bulk(payload::seal(contents, Version::COMMON));
     Ok(())
@@ -161,6 +158,8 @@ pub fn restore_functions(cx: &mut Context, args: &mut Args) -> Result {
         let (mut bridge, reply) = Bridge::new(cx, args.request());
         scripting.functions.restore(&mut bridge, codes, on_conflict, Some(LOAD_TIMEOUT))?;
         reply.ok();
+        drop(bridge);
+        cx.db.env.note_change();
         Ok(())
     })
 }
@@ -173,7 +172,7 @@ pub fn family() -> Family {
         Command::new(
             "RESTORE key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
             -4,
-            Flags::GROW,
+            Flags::GROW | Flags::LOGS_STATE,
             restore,
         )
         .key(KeyUse::OVERWRITE)

@@ -21,7 +21,7 @@ fn expire(cx: &mut Context, args: &mut Args, unit: TimeUnit) -> Result {
     } else if gt && lt {
         return Err(err!("GT and LT options at the same time are not compatible"));
     }
-    let new = unit.deadline(crate::args::int(amount)?, cx.db.now())?;
+    let new = unit.deadline(crate::args::int(amount)?, cx.db.clock())?;
     let mut entry = cx.db.write(key);
     // Having no deadline counts as having an infinite one.
     let applies = match entry.deadline() {
@@ -37,7 +37,7 @@ fn expire(cx: &mut Context, args: &mut Args, unit: TimeUnit) -> Result {
 
 fn ttl(cx: &mut Context, args: &mut Args, unit: TimeUnit) -> Result {
     let deadline = cx.db.find(args.key()?, Look::Inspect).map(|found| found.place.deadline());
-    cx.reply.int(deadline.map_or(-2, |deadline| deadline.map_or(-1, |deadline| unit.amount(deadline, cx.db.now()))));
+    cx.reply.int(deadline.map_or(-2, |deadline| deadline.map_or(-1, |deadline| unit.amount(deadline, cx.db.clock()))));
     Ok(())
 }
 
@@ -47,8 +47,9 @@ fn persist(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 pub fn family() -> Family {
-    let set =
-        |syntax, arity, handler| Command::new(syntax, arity, Flags::WRITE | Flags::FAST, handler).key(KeyUse::EDIT);
+    let set = |syntax, arity, handler| {
+        Command::new(syntax, arity, Flags::WRITE | Flags::FAST, handler).key(KeyUse::EDIT).logs_state()
+    };
     let get = |syntax, handler| Command::new(syntax, 2, Flags::READONLY | Flags::FAST, handler).key(KeyUse::READ);
     let commands = vec![
         set("EXPIRE key seconds [NX | XX | GT | LT]", -3, |cx, args| expire(cx, args, TimeUnit::EX))

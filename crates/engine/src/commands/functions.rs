@@ -28,6 +28,8 @@ fn load(cx: &mut Context, args: &mut Args) -> Result {
     cx.engine().scripts.with(cx, |cx, scripting| {
         let (mut bridge, reply) = Bridge::new(cx, args.request());
         reply.bulk(scripting.functions.load(&mut bridge, args.bytes()?, replace, Some(LOAD_TIMEOUT))?);
+        drop(bridge);
+        cx.db.env.note_change();
         Ok(())
     })
 }
@@ -37,6 +39,7 @@ fn delete(cx: &mut Context, args: &mut Args) -> Result {
     if !cx.engine().scripts.with(cx, |_, scripting| scripting.functions.delete(name)) {
         return Err(err!("Library not found"));
     }
+    cx.db.env.note_change();
     cx.reply.ok();
     Ok(())
 }
@@ -48,6 +51,7 @@ fn flush(cx: &mut Context, args: &mut Args) -> Result {
         return Err(err!("FUNCTION FLUSH only supports SYNC|ASYNC option"));
     }
     cx.engine().scripts.with(cx, |_, scripting| scripting.functions.flush());
+    cx.db.env.note_change();
     cx.reply.ok();
     Ok(())
 }

@@ -4,24 +4,25 @@ use std::fmt::{Display, Write};
 
 use super::memory::{Usage, ratio};
 use super::prelude::*;
+use crate::client::Role;
 use crate::command::TABLE;
 use crate::config::{Directive, Supervisor};
 use crate::host::{Nanos, Process};
 use crate::pubsub::Topic;
 use crate::stats::Stat;
 
-struct Report {
+pub struct Report {
     text: String,
     process: Process,
 }
 
 impl Report {
-    fn field(&mut self, name: &str, value: impl Display) {
+    pub fn field(&mut self, name: &str, value: impl Display) {
         // A path may hold anything, and must not be able to add a field.
         _ = write!(self.text, "{name}:{}\r\n", value.to_string().replace(['\r', '\n'], " "));
     }
 
-    fn zeros(&mut self, names: &str) {
+    pub fn zeros(&mut self, names: &str) {
         names.split(' ').for_each(|name| self.field(name, 0));
     }
 
@@ -41,9 +42,9 @@ const SECTIONS: &[Section] = &[
     ("Server", true, server),
     ("Clients", true, clients),
     ("Memory", true, memory),
-    ("Persistence", true, persistence),
+    ("Persistence", true, super::persistence::report),
     ("Stats", true, stats),
-    ("Replication", true, replication),
+    ("Replication", true, super::replication::report),
     ("CPU", true, cpu),
     ("Modules", true, |_, _| ()),
     ("Commandstats", false, commandstats),
@@ -102,7 +103,7 @@ fn clients(cx: &mut Context, report: &mut Report) {
     let others = clients.iter().zip(&statuses).filter(|(client, _)| client.id != cx.session.client.id);
     let watching =
         others.clone().filter(|(_, status)| status.watched > 0).count() + usize::from(cx.session.watch.is_some());
-    report.field("connected_clients", clients.len());
+    report.field("connected_clients", clients.iter().filter(|client| client.role() != Some(Role::Replica)).count());
     report.zeros("cluster_connections");
     report.field("maxclients", cx.db.config().maxclients);
     report
@@ -153,8 +154,13 @@ fn memory(cx: &mut Context, report: &mut Report) {
         report.field(&format!("{name}_bytes"), bytes);
     }
     report.field("mem_not_counted_for_evict", usage.used.saturating_sub(memory.charged()));
-    report.zeros("mem_replication_backlog mem_total_replication_buffers mem_clients_slaves");
-    report.field("mem_clients_normal", usage.buffers);
+    let replication = cx.engine().replication.state.lock();
+    let backlog = replication.backlog.as_ref().map_or(0, |backlog| backlog.capacity());
+    let replicas = replication.replicas.iter().map(|replica| replica.memory()).max().unwrap_or(0);
+    report.field("mem_replication_backlog", backlog);
+    report.field("mem_total_replication_buffers", backlog + replicas);
+    report.field("mem_clients_slaves", replicas);
+    report.field("mem_clients_normal", usage.buffers.saturating_sub(replicas));
     report.zeros("mem_cluster_links mem_aof_buffer");
     report.field("mem_insight", cx.db.env.insight_bytes());
     report.field("mem_allocator", "ebb");
@@ -162,20 +168,6 @@ fn memory(cx: &mut Context, report: &mut Report) {
         cx.engine().beacons().any(|(_, beacon)| memory.is_sparse(beacon.bytes.get(), beacon.slack.get()));
     report.field("active_defrag_running", u8::from(is_compacting));
     report.zeros("lazyfree_pending_objects lazyfreed_objects");
-}
-
-fn persistence(cx: &mut Context, report: &mut Report) {
-    report.zeros("loading async_loading");
-    report.field("rdb_changes_since_last_save", cx.engine().stats.total(Stat::Changes));
-    report.zeros("rdb_bgsave_in_progress");
-    report.field("rdb_last_save_time", (cx.db.now().0 - cx.db.env.time.uptime.millis() as i64) / 1000);
-    report.zeros("rdb_saves aof_enabled aof_rewrite_in_progress aof_rewrite_scheduled aof_rewrites");
-    for name in ["rdb_last_bgsave", "rdb_current_bgsave", "aof_last_rewrite", "aof_current_rewrite"] {
-        report.field(&format!("{name}_time_sec"), -1);
-    }
-    for name in ["rdb_last_bgsave", "aof_last_bgrewrite", "aof_last_write"] {
-        report.field(&format!("{name}_status"), "ok");
-    }
 }
 
 fn stats(cx: &mut Context, report: &mut Report) {
@@ -224,7 +216,12 @@ fn stats(cx: &mut Context, report: &mut Report) {
     report
         .field("tracking_total_items", cx.db.locks.iter().map(|shard| shard.observers.tracked_items()).sum::<usize>());
     report.field("tracking_total_prefixes", prefixes);
-    report.zeros("sync_full sync_partial_ok sync_partial_err latest_fork_usec total_forks");
+    let syncs = engine.replication.state.lock().syncs;
+    ["sync_full", "sync_partial_ok", "sync_partial_err"]
+        .into_iter()
+        .zip(syncs)
+        .for_each(|(name, count)| report.field(name, count));
+    report.zeros("latest_fork_usec total_forks");
 }
 
 fn insight(cx: &mut Context, report: &mut Report) {
@@ -241,18 +238,6 @@ fn insight(cx: &mut Context, report: &mut Report) {
     let lags: Vec<_> = engine.stats.expiry_lags().map(|(most, keys)| format!("{}={keys}", bound(most))).collect();
     report.field("expired_lag_ms_histogram", lags.join(","));
     report.field("expired_lag_ms_total", engine.stats.total(Stat::ExpireLagMillis));
-}
-
-fn replication(cx: &mut Context, report: &mut Report) {
-    report.field("role", "master");
-    report.zeros("connected_slaves");
-    report.field("master_failover_state", "no-failover");
-    report.field("master_replid", &cx.engine().run_id);
-    report.field("master_replid2", "0".repeat(40));
-    report.field("second_repl_offset", -1);
-    report.zeros(
-        "master_repl_offset repl_backlog_active repl_backlog_size repl_backlog_first_byte_offset repl_backlog_histlen",
-    );
 }
 
 fn cpu(_: &mut Context, report: &mut Report) {

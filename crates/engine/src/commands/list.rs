@@ -65,15 +65,18 @@ fn pop_first(
     (from, count): (End, usize),
     introduce: impl FnOnce(&mut Reply, &[u8], usize),
 ) -> Result<bool> {
+    let plain = if from == End::Head { "lpop" } else { "rpop" };
     for &key in keys {
         let mut entry = cx.db.write(key);
-        if let Some(mut list) = edit(entry.event(if from == End::Head { "lpop" } else { "rpop" }))? {
-            let values = list.view().iter(from).take(count);
-            introduce(cx.reply, key.name, values.len());
-            values.for_each(|value| cx.reply.bulk(value));
-            list.pop(from, count);
-            return Ok(true);
-        }
+        let Some(mut list) = edit(entry.event(plain))? else { continue };
+        let values = list.view().iter(from).take(count);
+        introduce(cx.reply, key.name, values.len());
+        values.for_each(|value| cx.reply.bulk(value));
+        list.pop(from, count);
+        drop(list);
+        drop(entry);
+        cx.db.env.log_pop(plain, key.name, count);
+        return Ok(true);
     }
     Ok(false)
 }
@@ -132,6 +135,8 @@ fn lmove(cx: &mut Context, args: &mut Args, ends: Option<(End, End)>, blocks: bo
         (Some(value), _) => {
             push_all(cx.db.write(destination).uncounted(), to, std::iter::once(&value[..]))?;
             pop_first(cx, &[source], (from, 1), |_, _, _| ())?;
+            let [from, to] = [from, to].map(|end| if end == End::Head { &b"LEFT"[..] } else { b"RIGHT" });
+            cx.db.env.log(&[b"LMOVE", source.name, destination.name], [from, to].into_iter());
         }
         (None, Some(timeout)) if cx.can_block() => {
             return cx.block(args, Wait::new(&[source], Kind::List, timeout));

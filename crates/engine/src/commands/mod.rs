@@ -24,7 +24,10 @@ mod lcs;
 mod list;
 mod members;
 mod memory;
+mod migrate;
+mod persistence;
 mod pubsub;
+mod replication;
 mod scan;
 mod scripting;
 mod sequence;
@@ -39,6 +42,7 @@ mod transaction;
 
 pub use introspection::help;
 pub use scripting::Scripts;
+pub use stream::block_limits;
 
 use crate::command::Family;
 
@@ -61,6 +65,7 @@ pub fn families() -> Vec<Family> {
         bitmap::family(),
         keyspace::family(),
         dump::family(),
+        migrate::family(),
         expire::family(),
         sort::family(),
         hash::family(),
@@ -79,6 +84,8 @@ pub fn families() -> Vec<Family> {
         acl::family(),
         tracking::family(),
         server::family(),
+        persistence::family(),
+        replication::family(),
         config::family(),
         info::family(),
         introspection::family(),

@@ -3,8 +3,10 @@
 use super::prelude::*;
 use crate::command::Channels;
 use crate::context::Caller;
+use crate::engine::Gate;
 use crate::glob;
 use crate::pubsub::Topic;
+use crate::shard::{ShardId, ShardSet};
 
 impl Context<'_, '_> {
     fn set_subscribed(&mut self, topic: Topic, name: &[u8], on: bool) {
@@ -70,6 +72,11 @@ fn unsubscribe(cx: &mut Context, args: &mut Args, topic: Topic) -> Result {
 
 fn publish(cx: &mut Context, args: &mut Args, topic: Topic) -> Result {
     cx.reply.count(cx.db.env.publish(topic, args.bytes()?, args.bytes()?));
+    // Whoever logs holds a shard, so that the server's role stands still.
+    if cx.db.env.gate.contains(Gate::STREAMING) && cx.db.locks.held() == ShardSet::EMPTY {
+        _ = cx.db.locks.only(ShardId(0));
+    }
+    cx.db.env.log_to(Gate::STREAMING - cx.db.env.effects.withheld, cx.db.env.db, &[], args.request().iter());
     Ok(())
 }
 

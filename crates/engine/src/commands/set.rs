@@ -1,6 +1,7 @@
 //! Sets.
 
 use ebb_collections::{Members, Set, SetMut};
+use ebb_resp::OwnedRequest;
 use ebb_store::{Body, BodyMut, UnixMillis};
 
 use super::algebra::Operation::{self, Difference, Intersection, Union};
@@ -39,6 +40,7 @@ fn add(cx: &mut Context, args: &mut Args) -> Result {
 
 fn pop(cx: &mut Context, args: &mut Args) -> Result {
     let (key, count, rng) = (args.key()?, members::pop_count(args)?, &mut cx.db.rng());
+    let (is_logging, mut popped) = (cx.db.env.is_logging(), OwnedRequest::default());
     let mut entry = cx.db.write(key);
     let set = entry.collection(Kind::Set)?.map(SetMut::new);
     match (count, &set) {
@@ -46,8 +48,15 @@ fn pop(cx: &mut Context, args: &mut Args) -> Result {
         (None, None) => cx.reply.null(),
         (None, Some(_)) => {}
     }
-    if let Some(mut set) = set {
-        set.pop(count.unwrap_or(1), rng, |member| cx.reply.bulk(member));
+    set.into_iter().for_each(|mut set| {
+        set.pop(count.unwrap_or(1), rng, |member| {
+            cx.reply.bulk(member);
+            is_logging.then(|| popped.push(member));
+        });
+    });
+    drop(entry);
+    if !popped.as_request().is_empty() {
+        cx.db.env.log(&[b"SREM", key.name], popped.as_request().iter());
     }
     Ok(())
 }

@@ -219,7 +219,7 @@ pub fn family() -> Family {
         Command::new(
             "SORT key [BY pattern] [LIMIT offset count] [GET pattern ...] [ASC | DESC] [ALPHA] [STORE destination]",
             -2,
-            Flags::GROW | Flags::ALL_SHARDS,
+            Flags::GROW | Flags::ALL_SHARDS | Flags::LOGS_STATE,
             |cx, args| sort(cx, args, true),
         )
         .key(KeyUse::READ)

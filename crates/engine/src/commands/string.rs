@@ -95,7 +95,7 @@ fn get(cx: &mut Context, args: &mut Args) -> Result {
 
 fn set(cx: &mut Context, args: &mut Args) -> Result {
     let (key, value, options) = (args.key()?, args.bytes()?, SetOptions::parse(args, true)?);
-    let ttl = options.ttl.check(cx.db.now())?;
+    let ttl = options.ttl.check(cx.db.clock())?;
     let mut entry = cx.db.write(key);
     if options.get {
         entry.count_as_read();
@@ -120,7 +120,7 @@ fn use_of_set(request: ebb_resp::Request) -> Option<KeyUse> {
 }
 
 fn setex(cx: &mut Context, args: &mut Args, unit: TimeUnit) -> Result {
-    let (key, deadline) = (args.key()?, unit.positive_deadline(args.bytes()?, cx.db.now())?);
+    let (key, deadline) = (args.key()?, unit.positive_deadline(args.bytes()?, cx.db.clock())?);
     cx.db.write(key).set_expiring(args.bytes()?, deadline)?;
     cx.reply.ok();
     Ok(())
@@ -146,7 +146,7 @@ fn getdel(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn getex(cx: &mut Context, args: &mut Args) -> Result {
-    let (key, now, mut ttl) = (args.key()?, cx.db.now(), TtlOption::default());
+    let (key, now, mut ttl) = (args.key()?, cx.db.clock(), TtlOption::default());
     while let Some(word) = args.word() {
         ttl.take(&word, b"persist", args)?;
     }
@@ -202,7 +202,7 @@ fn msetex(cx: &mut Context, args: &mut Args) -> Result {
     let count = args.int_or(1..=i32::MAX.into(), "invalid numkeys value")? as usize;
     let pairs = pairs(args, count).map_err(|_| err!("wrong number of key-value pairs"))?;
     let options = SetOptions::parse(args, false)?;
-    let is_set = set_all(cx, pairs, options.must_exist, options.ttl.check(cx.db.now())?)?;
+    let is_set = set_all(cx, pairs, options.must_exist, options.ttl.check(cx.db.clock())?)?;
     cx.reply.flag(is_set);
     Ok(())
 }
@@ -273,8 +273,8 @@ fn getrange(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 pub fn family() -> Family {
-    let (read, write) = (Flags::READONLY | Flags::FAST, Flags::WRITE | Flags::FAST);
-    let replace = Flags::GROW | Flags::QUICK | Flags::REPLACES;
+    let (read, write) = (Flags::READONLY | Flags::FAST, Flags::WRITE | Flags::FAST | Flags::LOGS_STATE);
+    let replace = Flags::GROW | Flags::QUICK | Flags::REPLACES | Flags::LOGS_STATE;
     let (insert, pairs) = (KeyUse::OW | KeyUse::INSERT, |usage| KeySpec::range(1, -1, 2, usage));
     let counted_pairs =
         KeySpec { find: crate::command::Find::Counted { step: 2 }, ..KeySpec::at(1, KeyUse::OVERWRITE) };
@@ -305,7 +305,7 @@ pub fn family() -> Family {
         Command::new(
             "MSETEX numkeys key value [key value ...] [NX | XX] [EX seconds | PX ms | EXAT time | PXAT time | KEEPTTL]",
             -4, Flags::GROW | Flags::EXPIRE_EVENT_FIRST, msetex,
-        ).keys(counted_pairs).event("set").doc("Sets several keys with one deadline."),
+        ).logs_state().keys(counted_pairs).event("set").doc("Sets several keys with one deadline."),
         Command::new("DELEX key [IFEQ value | IFNE value | IFDEQ digest | IFDNE digest]", -2, write, delex)
             .key(KeyUse::REMOVE)
             .narrowed(|request| (request.len() < 4).then_some(KeyUse::RM | KeyUse::DELETE))

@@ -91,7 +91,7 @@ pub fn rewrite(text: &[u8], saved: &Config, config: &Config) -> Vec<u8> {
 fn changed_users(saved: &Config, config: &Config) -> Vec<(Arc<[u8]>, Option<String>)> {
     let declared = config.users_from(&saved.declared_users).unwrap_or_default();
     let is_declared = |user: &User| declared.get(&user.name).is_some_and(|it| it.declaration() == user.declaration());
-    let line = |user: &User| user.declaration().iter().map(|word| written_word(word)).collect::<Vec<_>>().join(" ");
+    let line = |user: &User| user.declaration().iter().map(|word| words::plain(word)).collect::<Vec<_>>().join(" ");
     let changed =
         config.users.iter().filter(|user| !is_declared(user)).map(|user| (user.name.clone(), Some(line(user))));
     let deleted = saved.users.iter().filter(|user| config.users.get(&user.name).is_none());
@@ -101,12 +101,7 @@ fn changed_users(saved: &Config, config: &Config) -> Vec<(Arc<[u8]>, Option<Stri
 fn written(directive: &Directive, config: &Config) -> String {
     let value = directive.get(config);
     let words = value.split(|letter| letter == ' ' && directive.is_list);
-    words.map(|word| written_word(word.as_bytes())).collect::<Vec<_>>().join(" ")
-}
-
-fn written_word(word: &[u8]) -> String {
-    let is_plain = !word.is_empty() && word.iter().all(|byte| byte.is_ascii_graphic() && !b"\"'\\".contains(byte));
-    if is_plain { String::from_utf8_lossy(word).into() } else { words::quote(word) }
+    words.map(|word| words::plain(word.as_bytes())).collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]

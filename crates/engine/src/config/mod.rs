@@ -1,5 +1,6 @@
 //! Settings. One table of directives drives the config file, the flags, CONFIG and the reference in the docs.
 
+mod durability;
 mod file;
 mod settings;
 mod syntax;
@@ -7,6 +8,7 @@ mod values;
 
 use std::sync::LazyLock;
 
+pub use durability::{Address, Fsync, Manner};
 pub(crate) use file::content_lines;
 pub use file::{Line, LineError, lines, rewrite};
 pub use settings::Config;
@@ -47,18 +49,9 @@ pub struct Directive {
     pub effect: Effect,
 }
 
-const NO_FILES: &str = "Ebb keeps data in memory only";
-const NO_REPLICAS: &str = "Ebb has no replication";
-
 /// Each with its harmless value, and the reason why no other will do.
-const REFUSED: &[(&str, &str, &str)] = &[
-    ("cluster-enabled", "no", "Ebb has no cluster mode"),
-    ("loadmodule", "", "Ebb cannot load Redis modules"),
-    ("appendonly", "no", NO_FILES),
-    ("save", "", NO_FILES),
-    ("replicaof", "", NO_REPLICAS),
-    ("min-replicas-to-write", "0", NO_REPLICAS),
-];
+const REFUSED: &[(&str, &str, &str)] =
+    &[("cluster-enabled", "no", "Ebb has no cluster mode"), ("loadmodule", "", "Ebb cannot load Redis modules")];
 
 /// Those whose values MONITOR and the slow log hide.
 const SECRET: &[&str] = &["requirepass", "masterauth", "masteruser", "tls-key-file-pass", "tls-client-key-file-pass"];
@@ -124,7 +117,6 @@ impl Directive {
             }
             Effect::Setting { set, .. } => set(config, words, origin),
             Effect::Refused if value.eq_ignore_ascii_case(self.default) => Ok(()),
-            Effect::Refused if self.name == "replicaof" && value.eq_ignore_ascii_case("no one") => Ok(()),
             Effect::Refused => Err(self.help.into()),
             Effect::Inert => {
                 // Numbers and flags are shown as Redis would show them. Nothing depends on them, so any text will do.

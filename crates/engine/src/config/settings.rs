@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use super::durability::*;
 use super::syntax::*;
 use super::values::*;
 use super::{Change, Directive, Effect};
@@ -136,6 +137,65 @@ settings! {
     hz: u64 = "10", Live, Clamped(1, 500);
     /// The keyspace events to publish, in Redis's letters, such as `Ex` for expiries.
     notify_keyspace_events: Events = "", Live, EventLetters;
+
+    /// When to save a snapshot: pairs of seconds and changes, both of which must have passed. `""` is never.
+    save: SavePoints = "3600 1 300 100 60 10000", Live, SavePointsSyntax;
+    /// The snapshot's name in `dir`.
+    dbfilename: String = "dump.rdb", Protected, FileName;
+    /// Refuse writes while the last snapshot has failed.
+    stop_writes_on_bgsave_error: bool = "yes", Live, YesNo;
+    /// Log every change to the AOF, and load that at startup.
+    appendonly: bool = "no", Live, YesNo;
+    /// When the AOF is synced to disk: `always` (before any reply), `everysec` or `no`.
+    appendfsync: Fsync = "everysec", Live,
+        OneOf(&[("everysec", Fsync::EverySecond), ("always", Fsync::Always), ("no", Fsync::Never)]);
+    /// The AOF's folder in `dir`.
+    appenddirname: String = "appendonlydir", Startup, FileName;
+    /// How the names of the AOF's files start.
+    appendfilename: String = "appendonly.aof", Startup, FileName;
+    /// The growth of the AOF, in percent, at which it is rewritten, or 0 for never.
+    auto_aof_rewrite_percentage: u64 = "100", Live, Int(0, I32);
+    /// The size below which the AOF is not rewritten unasked.
+    auto_aof_rewrite_min_size: usize = "64mb", Live, Size(0, i64::MAX);
+    /// Start from an AOF whose last command is incomplete, and cut that off.
+    aof_load_truncated: bool = "yes", Live, YesNo;
+    /// Seconds that a shutdown waits for replicas to catch up.
+    shutdown_timeout: u64 = "10", Live, Int(0, I32);
+    /// What SIGTERM does: `default`, or options of SHUTDOWN.
+    shutdown_on_sigterm: Manner = "default", Live, MannerSyntax;
+    /// The same for SIGINT.
+    shutdown_on_sigint: Manner = "default", Live, MannerSyntax;
+
+    /// The host and port of the primary to follow. REPLICAOF changes it.
+    replicaof: Option<Address> = "", Startup, AddressSyntax;
+    /// The password to give the primary.
+    masterauth: String = "", Live, Text;
+    /// The user to give the primary, if not the default one.
+    masteruser: String = "", Live, Text;
+    /// Refuse clients' writes on a replica.
+    replica_read_only: bool = "yes", Live, YesNo;
+    /// Answer reads on a replica that has lost its primary.
+    replica_serve_stale_data: bool = "yes", Live, YesNo;
+    /// Sentinel promotes the replica with the lowest, and never one with 0.
+    replica_priority: u32 = "100", Live, Int(0, I32);
+    /// Whether Sentinel lists this replica.
+    replica_announced: bool = "yes", Live, YesNo;
+    /// The address that the primary reports for this replica, if not the one it sees.
+    replica_announce_ip: String = "", Live, Text;
+    /// The port that the primary reports for this replica, or 0 for `port`.
+    replica_announce_port: u16 = "0", Live, Int(0, 65535);
+    /// How much of the recent stream is kept, for replicas that reconnect. It counts against `maxmemory`.
+    repl_backlog_size: usize = "1mb", Live, Size(1, i64::MAX);
+    /// Seconds without replicas after which the backlog is freed, or 0 for never.
+    repl_backlog_ttl: u64 = "3600", Live, Int(0, I32);
+    /// Seconds between a primary's signs of life.
+    repl_ping_replica_period: u64 = "10", Live, Int(1, I32);
+    /// Seconds of silence after which either side drops a replication link.
+    repl_timeout: u64 = "60", Live, Int(1, I32);
+    /// Refuse writes with fewer replicas in touch than this.
+    min_replicas_to_write: usize = "0", Live, Int(0, I32);
+    /// Seconds since its last answer for which a replica counts as in touch.
+    min_replicas_max_lag: u64 = "10", Live, Int(0, I32);
 
     /// The most clients at once.
     maxclients: usize = "10000", Live, Int(1, I32);

@@ -7,7 +7,7 @@ mod pool;
 mod stamp;
 
 pub use pool::Evictor;
-pub use stamp::{AccessClock, Stamper, Usage};
+pub use stamp::{AccessClock, Stamper};
 
 use crate::config::{Order, Policy};
 use crate::keyspace::{Keyspace, Removal};
@@ -37,6 +37,9 @@ impl Keyspace<'_> {
         };
         let Some(shard) = shard else { return Ok(false) };
         let (shard, env) = (self.locks.only(shard)?, &mut self.env);
+        if !env.may_remove() {
+            return Ok(false);
+        }
         let goal = env.ledger.grown() - bytes as isize;
         for _ in 0..run {
             let Some(victim) = shard.evictor.victim(&mut shard.store, env) else {

@@ -14,6 +14,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use ebb_rdb::file::Usage;
 use ebb_store::Stamp;
 use parking_lot::Mutex;
 
@@ -29,13 +30,6 @@ const SWEEP_BITS: u32 = 27;
 /// Seconds count from here, so that a restored key can have been idle for 8 years longer than the server has run. It
 /// is one whole turn of the minutes.
 const FIRST_SECOND: u32 = 60 * (MINUTES + 1);
-
-/// How a key was used before it came to this server.
-#[derive(Clone, Copy)]
-pub enum Usage {
-    IdleSeconds(u64),
-    Frequency(u8),
-}
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -171,6 +165,15 @@ impl<'e> Stamper<'e> {
                 }
             }
             _ => self.fresh(),
+        }
+    }
+
+    /// What a snapshot keeps of a stamp: the figure that the policy tracks.
+    #[inline]
+    pub fn usage(&self, stamp: Stamp) -> Option<Usage> {
+        match self.policy.order {
+            Order::Lfu => Some(Usage::Frequency(self.frequency(stamp))),
+            _ => self.ticks().then(|| Usage::IdleSeconds(self.idle_seconds(stamp).into())),
         }
     }
 

@@ -31,6 +31,12 @@ impl Env<'_> {
             self.signal(&mut shard.observers, place.db, name, ClientId::NONE);
             self.notify(class, event, place.db, name);
         }
+        if shard.store.is_unsaved(place) {
+            self.save_early(shard, &mut { *place });
+        }
+        if self.is_logging() {
+            self.log_own(place.db, &[b"DEL", shard.store.key(place)], std::iter::empty());
+        }
         self.stats.add(stat, 1);
         self.note_removal(shard, place, why);
         shard.store.remove(place);

@@ -27,6 +27,8 @@ impl Keyspace<'_> {
     }
 
     pub fn flush(&mut self, databases: &[DbId]) {
+        self.env.effects.has_changed = true;
+        self.spare_snapshot(databases);
         for &db in databases {
             self.env.stats.add(Stat::Changes, self.tally(db).keys as u64);
             self.signal_observed(db, &[db]);
@@ -43,7 +45,11 @@ impl Keyspace<'_> {
         if a != b {
             self.signal_observed(a, &[a, b]);
             self.signal_observed(b, &[a, b]);
-            self.locks.iter_mut().for_each(|shard| shard.store.swap(a, b));
+            for shard in self.locks.iter_mut() {
+                shard.store.swap(a, b);
+                shard.walk.iter_mut().for_each(|walk| walk.swap(a, b));
+            }
+            self.env.effects.has_changed = true;
             self.invalidate_all();
             self.note_emptied(&[a, b]);
         }

@@ -64,8 +64,11 @@ impl<'a, 'e> Entry<'a, 'e> {
         env: &'a mut Env<'e>,
         db: DbId,
         key: Key<'a>,
-        place: Option<Place>,
+        mut place: Option<Place>,
     ) -> Self {
+        if let Some(place) = place.as_mut().filter(|place| shard.store.is_unsaved(place)) {
+            env.save_early(shard, place);
+        }
         let was = place.map(|place| place.kind());
         let (kind, author) = (was.unwrap_or(Kind::String), Author::Client);
         let (value_changed, did, event, more_events) = Default::default();
@@ -203,7 +206,7 @@ impl<'a, 'e> Entry<'a, 'e> {
     pub fn splice(&mut self, range: Range<usize>, len: usize) -> Result<&mut [u8]> {
         let old_len = self.string()?.map_or(0, <[u8]>::len);
         if len > range.len() {
-            if old_len - range.len() + len > self.env.config.proto_max_bulk_len {
+            if old_len - range.len() + len > self.env.config.proto_max_bulk_len && !self.env.is_playback {
                 return Err(Error::LONG_STRING);
             }
             self.env.check_room(len - range.len())?;
@@ -310,6 +313,16 @@ impl<'a, 'e> Entry<'a, 'e> {
         self.put(parcel, false)
     }
 
+    fn log(&mut self) {
+        let Self { db, key: Key { name, .. }, .. } = *self;
+        match self.author {
+            Author::Server => {}
+            _ if !self.env.command.is(Flags::LOGS_STATE) => self.env.effects.has_changed = true,
+            _ if self.exists() && !self.value_changed => self.env.log_deadline(db, name, self.deadline()),
+            _ => self.env.log_key(&self.shard.store, db, name, self.place.as_ref()),
+        }
+    }
+
     fn announce(&mut self) {
         let Self { db, key: Key { name, .. }, was, kind, did, .. } = *self;
         let (exists, env) = (self.place.is_some(), &mut *self.env);
@@ -375,6 +388,9 @@ impl Drop for Entry<'_, '_> {
         self.env.ledger.grow(self.shard.account());
         if changed {
             self.env.stats.add(Stat::Changes, u64::from(self.author != Author::Uncounted));
+            if self.env.is_logging() {
+                self.log();
+            }
             if self.env.is_observed(&self.shard.observers) {
                 self.announce();
             }

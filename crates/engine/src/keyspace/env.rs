@@ -7,6 +7,7 @@ use ebb_store::{DbId, UnixMillis};
 use crate::client::{ClientId, Output};
 use crate::command::{Command, TABLE};
 use crate::config::Config;
+use crate::effects::Effects;
 use crate::engine::{Engine, Gate};
 use crate::eviction::Stamper;
 use crate::host::Time;
@@ -22,12 +23,15 @@ pub struct Env<'e> {
     pub config_version: u64,
     /// The time stands still inside a command, an EXEC or a script.
     pub time: Time,
+    /// What deadlines are held against. For another server's commands it is 0, so that nothing is dead to them.
     pub now: UnixMillis,
+    pub is_playback: bool,
     pub gate: Gate,
     pub rng: fastrand::Rng,
     pub stamper: Stamper<'e>,
     pub ledger: Ledger,
     pub wakes: Wakes,
+    pub effects: Effects,
     /// Whether a threshold is so low that quick commands may pass it.
     pub times_every_call: bool,
 
@@ -59,6 +63,8 @@ impl<'e> Env<'e> {
             stamper: Stamper::new(engine),
             ledger: Ledger::default(),
             wakes: Wakes::default(),
+            effects: Effects::default(),
+            is_playback: false,
             times_every_call: false,
             command: &TABLE.all()[0],
             db: DbId::default(),
@@ -78,11 +84,18 @@ impl<'e> Env<'e> {
     pub fn refresh(&mut self) {
         let host = &*self.engine.host;
         self.time = Time { uptime: host.uptime(), unix_micros: host.unix_micros() };
-        (self.now, self.gate) = (self.time.unix(), self.engine.gate());
+        self.now = if self.is_playback { UnixMillis(0) } else { self.time.unix() };
+        self.gate = self.engine.gate();
         if self.config_version != self.engine.config_version() {
             self.reload_config();
         }
         self.stamper.set_time(self.time.uptime);
+    }
+
+    /// Whether keys may expire and be evicted. It is exact for whoever holds a shard.
+    #[inline]
+    pub fn may_remove(&self) -> bool {
+        !self.engine.gate().intersects(Gate::KEEPS_KEYS)
     }
 
     #[cold]

@@ -4,6 +4,7 @@
 //! ([`ebb_collections::Hash::at`]), which hides the rest until background work has reached them.
 
 use ebb_collections::HashMut;
+use ebb_resp::OwnedRequest;
 use ebb_store::{Key, Kind, Place};
 
 use super::{Entry, Env};
@@ -17,12 +18,16 @@ pub const LOOKUP_STEP: usize = 512;
 
 /// Removes up to `most` members that are past their deadlines.
 pub fn expire(shard: &mut Shard, env: &mut Env, key: Key, place: Place, most: usize) {
-    let (now, stats) = (env.now, env.stats);
+    let (now, is_logging, mut names) = (env.now, env.is_logging(), OwnedRequest::default());
     let mut entry = Entry::new(shard, env, place.db, key, Some(place));
     let hash = entry.by_the_server().event("hexpired").collection(Kind::Hash).ok().flatten();
-    match hash.map_or(0, |body| HashMut::at(body, now).expire(most)) {
+    let goes = |name: &[u8]| _ = is_logging.then(|| names.push(name));
+    let removed = hash.map_or(0, |body| HashMut::at(body, now).expire(most, goes));
+    if removed == 0 {
         // A deadline was put off or removed, and only its stale bound has been corrected.
-        0 => entry.forget_change(),
-        removed => stats.add(Stat::ExpiredFields, removed as u64),
+        return entry.forget_change();
     }
+    drop(entry);
+    env.stats.add(Stat::ExpiredFields, removed as u64);
+    env.log_own(place.db, &[b"HDEL", key.name], names.as_request().iter());
 }

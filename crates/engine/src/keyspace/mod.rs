@@ -16,6 +16,7 @@ pub use env::Env;
 
 use ebb_store::{Body, DbId, Key, Kind, Place, UnixMillis};
 
+use crate::command::Flags;
 use crate::config::{Config, Events};
 use crate::engine::{Engine, Gate};
 use crate::error::{Error, Result};
@@ -63,9 +64,16 @@ impl<'e> Keyspace<'e> {
         self.env.refresh();
     }
 
+    /// What is dead by: the wall clock, except in a playback.
     #[inline(always)]
     pub fn now(&self) -> UnixMillis {
         self.env.now
+    }
+
+    /// What times to live count from.
+    #[inline(always)]
+    pub fn clock(&self) -> UnixMillis {
+        self.env.time.unix()
     }
 
     #[inline(always)]
@@ -153,11 +161,29 @@ impl<'e> Keyspace<'e> {
         Entry::new(shard, &mut self.env, db, key, place)
     }
 
+    /// Ends a stretch of work: unlocks, hands on what was logged, and tells other workers what they need to know.
+    #[inline]
+    pub fn let_go(&mut self) {
+        self.env.send_broadcasts();
+        self.locks.release();
+        if self.env.engine.gate().contains(Gate::APPENDING) {
+            self.env.engine.flush_aof(&self.env.config);
+        }
+        if std::mem::take(&mut self.env.effects.has_streamed) {
+            self.env.spread_stream();
+        }
+        self.env.settle();
+        self.wake_others();
+    }
+
     /// Does what must wait for the end of a command, an EXEC or a script.
     pub fn do_chores(&mut self) {
         self.env.has_chores = false;
         self.serve_waiters();
         self.trim_tracking();
+        if self.env.engine.steward.is_called() {
+            _ = self.run_steward();
+        }
         if self.env.engine.memory.take_lowered() {
             // What one slice can do is done before the next command, so a small data set fits at once.
             let _ = self.lower_ceiling();
@@ -185,12 +211,16 @@ fn lookup(shard: &mut Shard, env: &mut Env, db: DbId, key: Key) -> Option<Place>
 #[cold]
 fn expire_on_lookup(shard: &mut Shard, env: &mut Env, db: DbId, key: Key) -> Option<()> {
     let place = shard.store.find(db, key)?;
-    let is_dead = place.is_expired(env.now);
-    match is_dead {
-        // A pause promises that the data stands still, so what is dead is only hidden.
-        _ if env.gate.contains(Gate::PAUSED) => {}
-        true => env.remove(shard, &place, Removal::Expired),
-        false => members::expire(shard, env, key, place, members::LOOKUP_STEP),
+    let (is_dead, writes) = (place.is_expired(env.now), env.command.is(Flags::WRITE));
+    // A write to a replica must not find a dead key in its way.
+    if env.may_remove() || writes && env.gate.contains(Gate::FOLLOWING) && !env.config.replica_read_only {
+        // A replica sees every field that is stored, so a logged write must see the same.
+        let most = if writes && env.is_logging() { usize::MAX } else { members::LOOKUP_STEP };
+        if is_dead {
+            env.remove(shard, &place, Removal::Expired)
+        } else {
+            members::expire(shard, env, key, place, most)
+        }
     }
     (!is_dead).then_some(())
 }

@@ -30,7 +30,7 @@ impl Meter {
 
     /// The same, which then starts again from zero.
     #[inline]
-    pub(super) fn take() -> isize {
+    pub fn take() -> isize {
         METERED.take()
     }
 }

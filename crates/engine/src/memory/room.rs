@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{LARGE, Meter, limit};
+use super::{LARGE, limit};
 use crate::command::Flags;
 use crate::config::Order;
 use crate::dispatch::Call;
@@ -60,9 +60,7 @@ impl Env<'_> {
     #[inline]
     pub fn settle(&mut self) {
         self.settle_data();
-        let (memory, buffers) = (&self.engine.memory, Meter::take());
-        memory.buffers.add(buffers);
-        memory.overhead.add(self.engine.host.take_allocated().map_or(0, |all| all - buffers));
+        self.engine.settle_thread();
     }
 
     /// Bytes below the ceiling, or if negative above it.
@@ -76,7 +74,10 @@ impl Env<'_> {
     /// under the limit may end a little over it.
     #[inline]
     pub fn check_room(&self, bytes: usize) -> Result {
-        if bytes < 4 * LARGE || self.could_fit(bytes, self.config.maxmemory_policy.order != Order::None) {
+        if bytes < 4 * LARGE
+            || self.is_playback
+            || self.could_fit(bytes, self.config.maxmemory_policy.order != Order::None)
+        {
             Ok(self.engine.memory.pool.reserve(bytes)?)
         } else {
             Err(Error::OOM)
@@ -121,7 +122,7 @@ impl Keyspace<'_> {
 
     fn find_room(&mut self, near: Option<ShardId>, need: usize) -> Result<bool, Busy> {
         self.env.settle_data();
-        if self.env.engine.gate().intersects(Gate::BUSY | Gate::PAUSED) {
+        if self.env.engine.gate().intersects(Gate::BUSY | Gate::KEEPS_KEYS) {
             // Nothing may go, and a write is about to be held or refused for that reason anyway.
             return Ok(true);
         }
@@ -213,7 +214,7 @@ impl Keyspace<'_> {
     /// Evicts for one slice, after the limit was lowered.
     pub fn lower_ceiling(&mut self) -> Result<(), Busy> {
         let (engine, config) = (self.env.engine, self.env.config.clone());
-        if engine.gate().intersects(Gate::BUSY | Gate::PAUSED) {
+        if engine.gate().intersects(Gate::BUSY | Gate::KEEPS_KEYS) {
             return Ok(());
         }
         let slice = match config.maxmemory_eviction_tenacity {

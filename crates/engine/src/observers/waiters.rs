@@ -15,12 +15,20 @@ use crate::client::{Client, Session};
 use crate::command::{Command, Flags};
 use crate::context::{Caller, Context};
 use crate::dispatch::Call;
-use crate::engine::Gate;
+use crate::engine::{Engine, Gate};
 use crate::error::{Error, Result, err};
 use crate::host::Nanos;
 use crate::keyspace::{Env, Keyspace, Look};
 use crate::long_double;
 use crate::shard::{Busy, ShardSet};
+
+/// Something other than a key to wait for. The steward rouses those who wait, and they look for themselves.
+pub trait Goal: Send + Sync {
+    fn is_reached(&self, engine: &Engine) -> bool;
+
+    /// The reply, whether or not it is reached.
+    fn answer(&self, engine: &Engine, reply: &mut Reply);
+}
 
 /// What a command waits for.
 pub struct Wait<'a> {
@@ -34,11 +42,12 @@ pub struct Wait<'a> {
     pub request: Option<OwnedRequest>,
     /// The reply to a wait that times out, or cannot start.
     pub nothing: fn(&mut Reply),
+    pub goal: Option<Box<dyn Goal>>,
 }
 
 impl<'a> Wait<'a> {
     pub fn new(keys: &'a [Key<'a>], kind: Kind, timeout: Nanos) -> Self {
-        Self { keys, kind, timeout, minds_loss: false, request: None, nothing: Reply::null_array }
+        Self { keys, kind, timeout, minds_loss: false, request: None, nothing: Reply::null_array, goal: None }
     }
 }
 
@@ -54,9 +63,28 @@ pub struct Waiter {
     no_touch: bool,
     is_muted: bool,
     nothing: fn(&mut Reply),
+    goal: Option<Box<dyn Goal>>,
     pub minds_loss: bool,
     pub shards: ShardSet,
     pub until: Nanos,
+}
+
+impl Waiter {
+    pub fn writes(&self) -> bool {
+        self.command.is(Flags::WRITE)
+    }
+
+    /// Whether it waits for keys or replicas, not for files.
+    pub fn needs_primary(&self) -> bool {
+        self.command.is(Flags::BLOCKING)
+    }
+
+    pub fn has_reached_goal(&self, engine: &Engine) -> bool {
+        self.goal.as_ref().is_some_and(|goal| {
+            engine.steward.add_awaiting(&self.client);
+            goal.is_reached(engine)
+        })
+    }
 }
 
 impl Args<'_> {
@@ -93,6 +121,16 @@ impl Context<'_, '_> {
         matches!(self.caller, Caller::Client | Caller::Waker)
     }
 
+    /// Answers once a goal is reached, or the time is up. Every shard must be held.
+    pub fn await_goal(&mut self, args: &Args, goal: impl Goal + 'static, timeout: Nanos) -> Result {
+        self.engine().steward.add_awaiting(&self.session.client);
+        if !self.can_block() || goal.is_reached(self.engine()) {
+            goal.answer(self.engine(), self.reply);
+            return Ok(());
+        }
+        self.block(args, Wait { goal: Some(Box::new(goal)), ..Wait::new(&[], Kind::String, timeout) })
+    }
+
     /// Makes the client wait, and its command run again whenever one of the keys changes and is of the right kind.
     pub fn block(&mut self, args: &Args, wait: Wait) -> Result {
         if !self.can_block() {
@@ -114,6 +152,7 @@ impl Context<'_, '_> {
             no_touch: env.no_touch,
             is_muted: self.session.is_muted(),
             nothing: wait.nothing,
+            goal: wait.goal,
             minds_loss: wait.minds_loss,
             shards: self.db.locks.held(),
             until: engine.host.uptime() + wait.timeout,
@@ -226,9 +265,11 @@ impl Keyspace<'_> {
             stats.failed.add(1);
             self.env.engine.stats.count_error(self.env.stats, error);
         }
-        self.end_wait(waiter, |reply| match error {
-            Some(error) => reply.error(error),
-            None => (waiter.nothing)(reply),
+        let engine = self.env.engine;
+        self.end_wait(waiter, |reply| match (error, &waiter.goal) {
+            (Some(error), _) => reply.error(error),
+            (None, Some(goal)) => goal.answer(engine, reply),
+            (None, None) => (waiter.nothing)(reply),
         });
         true
     }

@@ -1,4 +1,5 @@
-//! The work between batches of commands: expiry, eviction towards a lowered limit, compaction, and giving memory back.
+//! The work between batches of commands: expiry, eviction towards a lowered limit, snapshots, compaction, and giving
+//! memory back.
 //!
 //! It runs in slices, each as long as the batch before it took but within bounds, so it keeps up with any write rate
 //! and stalls nobody for long. Each shard has one keeper among the workers; worker 0 also does what is global.
@@ -56,6 +57,8 @@ impl Worker<'_> {
         let until = start + (start - self.upkeep.woke).clamp(SHORTEST_SLICE, LONGEST_SLICE);
         let wait = match self.work(until) {
             Ok(true) => Nanos(0),
+            // The walk of a snapshot may be resting for a reader.
+            Ok(false) if self.db.env.engine.gate().contains(Gate::SNAPSHOTTING) => Nanos::from_millis(1),
             Ok(false) => Nanos::NEVER,
             Err(Busy) => RETRY,
         };
@@ -85,7 +88,7 @@ impl Worker<'_> {
     }
 
     fn expires_by(&self, strategy: ExpireStrategy) -> bool {
-        let is_held = self.db.env.gate.intersects(Gate::BUSY | Gate::PAUSED | Gate::LAZY_EXPIRY_ONLY);
+        let is_held = self.db.env.gate.intersects(Gate::BUSY | Gate::KEEPS_KEYS | Gate::LAZY_EXPIRY_ONLY);
         !is_held && self.db.config().active_expire_strategy == strategy
     }
 
@@ -134,13 +137,14 @@ impl Worker<'_> {
             is_left = is_due;
             self.note_expiry_time();
         }
-        if engine.memory.is_lowering(self.db.config()) && !self.db.env.gate.contains(Gate::PAUSED) {
+        if engine.memory.is_lowering(self.db.config()) && self.db.env.may_remove() {
             self.db.lower_ceiling()?;
             is_left = true;
         }
-        if self.db.env.has_chores {
+        if self.db.env.has_chores || engine.steward.is_called() {
             self.db.do_chores();
         }
+        is_left |= self.step_until(until, |worker, shard| worker.db.walk(shard))? == Some(true);
         Ok(self.step_until(until, Self::tidy)? == Some(true) || is_left)
     }
 
@@ -227,6 +231,7 @@ impl Worker<'_> {
         let (engine, env) = (self.db.env.engine, &mut self.db.env);
         let memory = &engine.memory;
         engine.stats.take_reading(now);
+        engine.steward.call();
         if self.upkeep.ticks == 1 {
             env.settle();
             memory.startup.store(memory.used(), Relaxed);

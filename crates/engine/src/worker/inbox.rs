@@ -7,6 +7,7 @@ use ebb_store::UnixMillis;
 use parking_lot::Mutex;
 
 use crate::client::Client;
+use crate::engine::Engine;
 use crate::host::Nanos;
 use crate::keyspace::{Env, Keyspace};
 
@@ -59,6 +60,11 @@ impl Inbox {
         }
     }
 
+    fn push(&self, token: usize) {
+        self.tokens.lock().push(token);
+        self.has_tokens.store(true, SeqCst);
+    }
+
     /// Returns whether the worker may sleep.
     pub fn announce_sleep(&self, until: UnixMillis) -> bool {
         self.asleep_until.store(until.0, SeqCst);
@@ -75,12 +81,20 @@ impl Inbox {
 #[derive(Default)]
 pub struct Wakes(u128);
 
+impl Engine {
+    /// Gets a client a turn, from any thread.
+    pub(crate) fn rouse(&self, client: &Client) {
+        self.inboxes[client.worker].push(client.token);
+        if self.inboxes[client.worker].claim_wake(AWAKE) {
+            self.host.wake(client.worker);
+        }
+    }
+}
+
 impl Env<'_> {
     /// Gets a client a turn.
     pub fn rouse(&mut self, client: &Client) {
-        let inbox = &self.engine.inboxes[client.worker];
-        inbox.tokens.lock().push(client.token);
-        inbox.has_tokens.store(true, SeqCst);
+        self.engine.inboxes[client.worker].push(client.token);
         self.wakes.0 |= 1 << client.worker;
     }
 }

@@ -84,6 +84,9 @@ impl<'e> Worker<'e> {
         let (engine, client) = (self.db.env.engine, connection.session.client.clone());
         self.db.env.close(&client);
         engine.clients.remove(client.id);
+        if connection.session.is_replica {
+            self.db.env.remove_replica(&client);
+        }
         connection.leave_line(&mut self.db.env);
         self.set_timer(&mut connection, Nanos::NEVER);
         self.context(&mut connection, &mut || ()).leave_all_modes();
@@ -111,15 +114,11 @@ impl<'e> Worker<'e> {
         &mut self.db
     }
 
-    /// Ends a stretch of work: unlocks, and tells other workers what they need to know.
     #[inline]
     fn let_go(&mut self) {
         self.has_run = false;
-        self.db.env.send_broadcasts();
-        self.db.locks.release();
         self.reply_meter.set(self.reply.capacity());
-        self.db.env.settle();
-        self.db.wake_others();
+        self.db.let_go();
     }
 
     #[inline]

@@ -6,10 +6,11 @@ use super::connection::{BACKLOG, IN_LINE, Stop};
 use super::receive::PATIENCE;
 use super::send::KEPT;
 use super::{Connection, Worker};
-use crate::client::{Input, ReplyMode};
+use crate::client::Input;
 use crate::command::Flags;
 use crate::context::{Caller, Context};
 use crate::dispatch::{Call, Postponed};
+use crate::effects::Position;
 use crate::error::{Error, err};
 use crate::host::Nanos;
 use crate::memory::LARGE;
@@ -36,6 +37,7 @@ impl<'e> Worker<'e> {
         let (session, env) = (&connection.session, &mut self.db.env);
         (env.db, env.client, env.no_touch, self.reply.protocol) =
             (session.db, session.client.id, session.no_touch, session.protocol);
+        env.effects.position = session.position;
         self.has_run = true;
         if session.login.version != env.config_version && !self.context(connection, pump).follow_users() {
             self.db.env.close(&connection.session.client);
@@ -44,6 +46,7 @@ impl<'e> Worker<'e> {
         (connection.session.db, connection.session.protocol) = (self.db.env.db, self.reply.protocol);
         self.db.env.send_broadcasts();
         self.take_mail(connection);
+        connection.session.position = self.db.env.effects.position;
         self.recycle_input(connection);
         connection.publish_status();
         self.put_replies_by(connection, sink);
@@ -162,7 +165,7 @@ impl<'e> Worker<'e> {
         if self.reply.overflowed() {
             self.reply.truncate(mark);
             self.reply.set_limit(usize::MAX);
-            if self.db.config().output_limit(connection.session.is_subscriber()).hard > 0 {
+            if self.db.config().output_limit(&connection.session.client, connection.session.is_subscriber()).hard > 0 {
                 self.db.env.close_for_output(&connection.session.client);
             }
             self.context(connection, pump).write_error(Error::TOO_LARGE, "");
@@ -171,7 +174,7 @@ impl<'e> Worker<'e> {
         // Confirmations of subscriptions are pushes, which CLIENT REPLY does not silence.
         let pushes =
             connection.last_command.is_some_and(|command| command.flags.contains(Flags::PUBSUB | Flags::SUBSCRIBER));
-        if connection.session.reply_mode != ReplyMode::On && !pushes {
+        if connection.session.is_muted() && !pushes {
             self.reply.truncate(mark);
         }
         connection.session.end_command();
@@ -196,7 +199,7 @@ impl<'e> Worker<'e> {
     /// Ends a wait that has timed out. Returns when to look again, if it goes on.
     fn check_wait(&mut self, connection: &mut Connection) -> Option<Nanos> {
         let waiter = connection.session.waiter.clone()?;
-        if waiter.until > self.db.env.time.uptime {
+        if waiter.until > self.db.env.time.uptime && !waiter.has_reached_goal(self.db.env.engine) {
             return Some(waiter.until);
         } else if self.db.locks.acquire(waiter.shards).is_ok() {
             self.db.give_up(&waiter, None);
@@ -220,7 +223,12 @@ impl<'e> Worker<'e> {
                 self.keep_reply(connection, 0);
                 connection.output.append(mail);
             }
-            connection.session.waiter.take_if(|_| ends_wait);
+            if connection.session.waiter.take_if(|_| ends_wait).is_some_and(|waiter| waiter.writes()) {
+                // Another worker ran its command, at some point before this.
+                let engine = self.db.env.engine;
+                self.db.env.effects.position =
+                    Position { aof: engine.files.aof.log.end(), stream: engine.replication.log.end() };
+            }
         }
     }
 

@@ -7,6 +7,7 @@ use ebb_resp::Reply;
 use super::connection::{BACKLOG, IN_LINE, Stop};
 use super::receive::PATIENCE;
 use super::{Connection, Worker};
+use crate::engine::Gate;
 use crate::host::Nanos;
 use crate::keyspace::Env;
 use crate::memory::LARGE;
@@ -40,7 +41,7 @@ impl Worker<'_> {
     /// Takes the replies of a turn out of the worker's buffer.
     #[inline]
     pub(super) fn put_replies_by(&mut self, connection: &mut Connection, sink: &mut dyn Write) {
-        let limit = self.db.config().output_limit(connection.session.is_subscriber());
+        let limit = self.db.config().output_limit(&connection.session.client, connection.session.is_subscriber());
         if (1..=connection.output.len() + self.reply.len()).contains(&limit.hard) {
             self.db.env.close_for_output(&connection.session.client);
         }
@@ -86,7 +87,7 @@ impl Worker<'_> {
         let is_direct = connection.output.is_empty() && connection.is_writable && !self.reply.is_empty();
         let sent = if is_direct { write(&mut self.db.env, connection, self.reply.as_bytes(), sink) } else { 0 };
         self.keep_reply(connection, sent);
-        if connection.is_writable && !connection.output.is_empty() {
+        if connection.is_writable && !connection.output.is_empty() && may_answer(&mut self.db.env, connection) {
             let result = connection.output.write_to(sink);
             note_write(&mut self.db.env, connection, result);
         }
@@ -142,7 +143,8 @@ impl Worker<'_> {
         } else {
             connection.leave_line(env);
         }
-        let (now, limit) = (env.time.uptime, env.config.output_limit(connection.session.is_subscriber()));
+        let (now, limit) =
+            (env.time.uptime, env.config.output_limit(&connection.session.client, connection.session.is_subscriber()));
         let is_over = (1..=connection.output.len()).contains(&limit.soft);
         connection.over_soft_limit = if is_over { connection.over_soft_limit.min(now) } else { Nanos::NEVER };
         let end = connection.over_soft_limit + Nanos::from_secs(limit.soft_seconds);
@@ -156,9 +158,23 @@ impl Worker<'_> {
     }
 }
 
+/// A client whose write the AOF has failed to take must not hear that it succeeded, so it is closed.
+#[inline]
+fn may_answer(env: &mut Env, connection: &Connection) -> bool {
+    let (engine, position) = (env.engine, connection.session.position.aof);
+    let is_lost = engine.gate().contains(Gate::AOF_FAILED) && position > engine.files.aof.secured(&env.config);
+    if is_lost {
+        env.close(&connection.session.client);
+    }
+    !is_lost
+}
+
 /// Returns how much the sink took.
 #[inline]
 fn write(env: &mut Env, connection: &mut Connection, bytes: &[u8], sink: &mut dyn Write) -> usize {
+    if !may_answer(env, connection) {
+        return 0;
+    }
     note_write(env, connection, sink.write(bytes).map(|sent| (sent, sent == bytes.len())))
 }
 

@@ -6,7 +6,7 @@ fn config_set_changes_all_or_nothing() {
     db.run("CONFIG SET hz 20 maxmemory gb").fails("ERR CONFIG SET failed (possibly related to argument 'maxmemory')");
     db.run("CONFIG SET hz 20 databases 1").fails("ERR CONFIG SET failed");
     db.run("CONFIG SET dir /").fails("ERR CONFIG SET failed");
-    db.run("CONFIG SET appendonly yes").fails("ERR CONFIG SET failed");
+    db.run("CONFIG SET cluster-enabled yes").fails("ERR CONFIG SET failed");
     db.run("CONFIG GET hz").is("[hz, 10]");
     db.run("CONFIG SET hz 20 MAXMEMORY 1kb").is("OK");
     db.run("CONFIG GET hz maxmemor?").is("[hz, 20, maxmemory, 1024]");

@@ -8,7 +8,8 @@ mod stream;
 use ebb_collections::BlockLimits;
 use ebb_store::{BodyMut, Kind};
 
-use self::input::{Input, Text};
+use self::input::Input;
+pub use self::input::Text;
 use crate::error::{Error, Result, ensure};
 use crate::format::{Layout, ValueType, prefix};
 
@@ -44,6 +45,10 @@ impl<'a> Reader<'a> {
 
     pub fn byte(&mut self) -> Result<u8> {
         self.input.byte()
+    }
+
+    pub(crate) fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
+        self.input.array()
     }
 
     /// A length, or any other unsigned number.

@@ -6,7 +6,7 @@ mod stream;
 use ebb_collections::{End, Hash, List, Members, Set, SortedSet, Stream};
 use ebb_store::{Body, Kind, UnixMillis};
 
-use crate::format::{Version, code, prefix};
+use crate::format::{UNKNOWN, Version, code, prefix};
 
 /// Appends to a buffer.
 pub struct Writer<'a>(&'a mut Vec<u8>);
@@ -66,6 +66,7 @@ enum View<'a> {
     Set(Set<'a>),
     SortedSet(SortedSet<'a>),
     Hash { hash: Hash<'a>, earliest: Option<UnixMillis> },
+    ValkeyHash(Hash<'a>),
     Stream(Stream<'a>),
 }
 
@@ -87,6 +88,14 @@ impl<'a> Value<'a> {
         }))
     }
 
+    /// The value in the form that a file of `version` gives it.
+    pub fn for_version(self, version: Version) -> Self {
+        match self.0 {
+            View::Hash { hash, earliest: Some(_) } if version == Version::VALKEY => Self(View::ValkeyHash(hash)),
+            _ => self,
+        }
+    }
+
     pub fn type_byte(self) -> u8 {
         match self.0 {
             View::String(_) => code::STRING,
@@ -95,6 +104,7 @@ impl<'a> Value<'a> {
             View::SortedSet(_) => code::SORTED_SET,
             View::Hash { earliest: None, .. } => code::HASH,
             View::Hash { .. } => code::TIMED_HASH,
+            View::ValkeyHash(_) => code::VALKEY_TIMED_HASH,
             View::Stream(_) => code::STREAM,
         }
     }
@@ -103,6 +113,7 @@ impl<'a> Value<'a> {
     pub fn version(self) -> Version {
         match self.type_byte() {
             code::TIMED_HASH => Version::FIELD_DEADLINES,
+            code::VALKEY_TIMED_HASH => Version::VALKEY,
             _ => Version::COMMON,
         }
     }
@@ -127,6 +138,14 @@ impl<'a> Value<'a> {
                 }
             }
             View::Hash { hash, earliest } => write_hash(out, hash, earliest),
+            View::ValkeyHash(hash) => {
+                out.count(hash.len());
+                for field in hash.iter() {
+                    out.string(field.name);
+                    out.string(field.value);
+                    out.millis(field.deadline.map_or(UNKNOWN, |deadline| deadline.0));
+                }
+            }
             View::Stream(stream) => stream::write(out, stream),
         }
     }

@@ -151,6 +151,8 @@ pub struct Store {
     /// Segments of flushed databases, whose records are yet to be freed.
     flushed: Vec<SegmentPage>,
     hints: Arc<Hints>,
+    /// That of the records which no snapshot awaits.
+    parity: bool,
 }
 
 impl Store {
@@ -161,7 +163,7 @@ impl Store {
         let directories = databases.iter().map(|database| database.table.hints().clone()).collect();
         let hints = Arc::new(Hints::new(heap.hints().clone(), directories));
         let (lists, unused_lists, occupied, flushed) = Default::default();
-        Self { heap, hasher, lists, unused_lists, databases, occupied, flushed, hints }
+        Self { heap, hasher, lists, unused_lists, databases, occupied, flushed, hints, parity: false }
     }
 
     pub fn hints(&self) -> Arc<Hints> {
@@ -258,6 +260,28 @@ impl Store {
         Head::write_stamp(stamp, self.heap.get_mut(place.handle));
     }
 
+    /// Makes every key there is unsaved. Each must have been saved since the last call.
+    pub fn start_snapshot(&mut self) {
+        self.parity ^= true;
+    }
+
+    #[inline(always)]
+    pub fn is_unsaved(&self, place: &Place) -> bool {
+        place.head.parity != self.parity
+    }
+
+    /// Starts fetching a record that is about to be read whole.
+    #[inline]
+    pub fn prefetch_value(&self, place: &Place) {
+        self.heap.hints().prefetch(place.handle, place.head.record_len().div_ceil(64).min(16));
+    }
+
+    /// For a key that is unsaved.
+    #[inline]
+    pub fn mark_saved(&mut self, place: &mut Place) {
+        place.head.flip_parity(self.heap.get_mut(place.handle));
+    }
+
     /// Adds a key that is not there.
     #[inline]
     pub fn insert(
@@ -274,7 +298,7 @@ impl Store {
 
     #[inline]
     fn insert_record(&mut self, db: DbId, key: Key, head: Head, value: &[u8]) -> Result<Place, OutOfMemory> {
-        let head = head.measured();
+        let head = Head { parity: self.parity, ..head }.measured();
         let handle = self.heap.allocate(head.record_len())?;
         let bytes = self.heap.get_mut(handle);
         head.write(bytes);
@@ -334,7 +358,8 @@ impl Store {
     /// The one way that a record changes shape. It takes a new header, and keeps its value but for `cut`.
     #[inline]
     fn rewrite(&mut self, place: &mut Place, head: Head, cut: Range<usize>) -> Result<(), OutOfMemory> {
-        let (old, new, old_size) = (place.head, head.measured(), self.footprint(place));
+        let (old, old_size) = (place.head, self.footprint(place));
+        let new = Head { parity: old.parity, ..head }.measured();
         if (old.len, old.value_len) != (new.len, new.value_len) {
             let (value, tail) = (old.value_range(), old.value_len as usize - cut.end);
             let parts = [

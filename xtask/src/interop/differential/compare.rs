@@ -10,7 +10,7 @@ use super::session::Session;
 use crate::server::Server;
 
 /// The templates write to no others.
-const DATABASES: [&str; 3] = ["0", "1", "2"];
+pub const DATABASES: [&str; 3] = ["0", "1", "2"];
 
 #[derive(Default)]
 pub struct Difference {
@@ -147,7 +147,7 @@ impl Pair<'_> {
 }
 
 /// The strings in an aggregate, sorted.
-fn bulks(reply: &Frame) -> Vec<Vec<u8>> {
+pub fn bulks(reply: &Frame) -> Vec<Vec<u8>> {
     let bytes = |item: &Frame| if let Frame::Bulk(bytes) = item { Some(bytes.clone()) } else { None };
     let mut bulks: Vec<_> = reply.items().iter().filter_map(bytes).collect();
     bulks.sort();

@@ -2,6 +2,7 @@
 
 mod command;
 mod compare;
+pub mod copies;
 mod generate;
 mod grammar;
 mod normal;
@@ -158,9 +159,7 @@ impl<'a> Test<'a> {
     /// Returns the end of the old server's log.
     fn restart_ebb(&mut self, setup: Setup) -> Result<String> {
         let new = super::start_ebb(self.binary, WORKERS[setup.ebb])?;
-        let log = std::mem::replace(&mut self.ebbs[setup.ebb], new).process.output();
-        let last_lines = log.lines().skip(log.lines().count().saturating_sub(8));
-        Ok(last_lines.map(|line| format!("\n  Ebb's log: {line}")).collect())
+        Ok(std::mem::replace(&mut self.ebbs[setup.ebb], new).last_lines())
     }
 
     /// Shrinks a failure. Returns the command to blame, and a report.

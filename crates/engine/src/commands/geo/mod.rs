@@ -87,7 +87,7 @@ pub fn family() -> Family {
     // STORE may be repeated, and the last one counts, so the key specifications cannot say what to lock.
     let may_store = |syntax, words: usize, handler: Handler| {
         let after = |word| KeySpec { begin: Begin::Keyword { word, from: words }, ..KeySpec::at(0, KeyUse::OVERWRITE) };
-        Command::new(syntax, -(words as i32), F::GROW | F::ALL_SHARDS, handler)
+        Command::new(syntax, -(words as i32), F::GROW | F::ALL_SHARDS | F::LOGS_STATE, handler)
             .key(KeyUse::READ).keys(after("STORE")).keys(after("STOREDIST")).event("georadiusstore")
     };
     let commands = vec![
@@ -107,7 +107,7 @@ pub fn family() -> Family {
             .doc("Returns the members in a circle or box."),
         Command::new("GEOSEARCHSTORE destination source <FROMMEMBER member | FROMLONLAT longitude latitude> \
             <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI>> \
-            [ASC | DESC] [COUNT count [ANY]] [STOREDIST]", -8, F::GROW,
+            [ASC | DESC] [COUNT count [ANY]] [STOREDIST]", -8, F::GROW | F::LOGS_STATE,
             |cx, args| search::search(cx, args, Form::Search, true))
             .key(KeyUse::OVERWRITE).keys(KeySpec::at(2, KeyUse::READ)).doc("Stores the members in a circle or box."),
         may_store("GEORADIUS key longitude latitude radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] \

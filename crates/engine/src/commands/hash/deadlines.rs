@@ -1,13 +1,16 @@
 //! Fields' deadlines.
 
 use ebb_collections::{Field, HashMut, Members};
-use ebb_store::UnixMillis;
+use ebb_store::{Key, UnixMillis};
+use smallvec::SmallVec;
 
 use super::{Hashes, fields};
 use crate::args::Word;
 use crate::commands::deadline::TimeUnit;
 use crate::commands::members::Collection;
 use crate::commands::prelude::*;
+use crate::effects::digits;
+use crate::keyspace::{Env, Keyspace};
 
 /// The latest deadline that Redis can hold.
 const LATEST: i64 = (1 << 46) - 1;
@@ -18,12 +21,29 @@ const REFUSED: i64 = 0;
 const CHANGED: i64 = 1;
 const DELETED: i64 = 2;
 
-fn read_deadline(args: &mut Args, unit: TimeUnit, now: UnixMillis) -> Result<UnixMillis> {
-    let time = args.int()?;
-    if time < 0 {
-        return Err(err!("invalid expire time, must be >= 0"));
+type Names<'a> = SmallVec<[&'a [u8]; 8]>;
+
+/// The times that a command goes by.
+#[derive(Clone, Copy)]
+struct Times {
+    clock: UnixMillis,
+    now: UnixMillis,
+    latest: i64,
+}
+
+impl Times {
+    /// A Valkey primary may send any deadline.
+    fn of(db: &Keyspace) -> Self {
+        Self { clock: db.clock(), now: db.now(), latest: if db.env.is_playback { i64::MAX } else { LATEST } }
     }
-    Some(unit.deadline(time, now)?).filter(|deadline| deadline.0 <= LATEST).ok_or(Error::ExpireTime)
+
+    fn read_deadline(self, args: &mut Args, unit: TimeUnit) -> Result<UnixMillis> {
+        let time = args.int()?;
+        if time < 0 {
+            return Err(err!("invalid expire time, must be >= 0"));
+        }
+        Some(unit.deadline(time, self.clock)?).filter(|deadline| deadline.0 <= self.latest).ok_or(Error::ExpireTime)
+    }
 }
 
 /// What a command does to the deadlines of the fields that it names.
@@ -49,6 +69,17 @@ impl Change {
         }
     }
 
+    /// Logs that it was made to the fields `names`.
+    fn log(self, env: &mut Env, key: Key, names: &[&[u8]]) {
+        let (count, names) = (digits(names.len()), names.iter().copied());
+        match self {
+            _ if names.len() == 0 => env.log_nothing(),
+            Self::Keep | Self::Persist => env.log(&[b"HPERSIST", key.name, b"FIELDS", &count], names),
+            Self::Expire(time) => env.log(&[b"HPEXPIREAT", key.name, &digits(time.0), b"FIELDS", &count], names),
+            Self::Delete => env.log(&[b"HDEL", key.name], names),
+        }
+    }
+
     /// Changes a field that exists, and has the deadline `old`. Returns the code that says what happened.
     fn apply(self, hash: &mut HashMut, name: &[u8], old: Option<UnixMillis>) -> Result<i64> {
         let (code, _) = match self {
@@ -67,7 +98,7 @@ fn read_change(
     word: &Word,
     args: &mut Args,
     (other, meaning): (&str, Change),
-    now: UnixMillis,
+    times: Times,
     change: &mut Option<Change>,
 ) -> Result<bool> {
     let unit = TimeUnit::named(word);
@@ -79,7 +110,7 @@ fn read_change(
     *change = Some(match unit {
         None => meaning,
         Some(_) if args.is_empty() => return Err(err!("missing expire time")),
-        Some(unit) => Change::to(read_deadline(args, unit, now)?, now),
+        Some(unit) => Change::to(times.read_deadline(args, unit)?, times.now),
     });
     Ok(true)
 }
@@ -87,10 +118,10 @@ fn read_change(
 /// HEXPIRE and its kin.
 pub fn expire(cx: &mut Context, args: &mut Args, unit: TimeUnit) -> Result {
     const CONDITIONS: [&[u8]; 4] = [b"nx", b"xx", b"gt", b"lt"];
-    let (now, mut given) = (cx.db.now(), [false; 4]);
-    let mut entry = cx.db.write(args.key()?);
+    let (key, times, now, mut given) = (args.key()?, Times::of(cx.db), cx.db.now(), [false; 4]);
+    let (mut entry, mut changed) = (cx.db.write(key), Names::new());
     entry.view(Kind::Hash)?;
-    let deadline = read_deadline(args, unit, now)?;
+    let deadline = times.read_deadline(args, unit)?;
     let names = fields::among_options(args, fields::TO_EXPIRE, &mut |word, _| {
         let condition = CONDITIONS.iter().position(|&condition| condition == &**word);
         Ok(condition.inspect(|&condition| given[condition] = true).is_some())
@@ -109,9 +140,12 @@ pub fn expire(cx: &mut Context, args: &mut Args, unit: TimeUnit) -> Result {
         cx.reply.int(match hash.view().get(name).map(|field| field.deadline) {
             None => NO_FIELD,
             Some(old) if refuses(old) => REFUSED,
-            Some(old) => change.apply(&mut hash, name, old)?,
+            Some(old) => change.apply(&mut hash, name, old).inspect(|_| changed.push(name))?,
         });
     }
+    drop(hash);
+    drop(entry);
+    change.log(&mut cx.db.env, key, &changed);
     Ok(())
 }
 
@@ -147,11 +181,11 @@ pub fn report(cx: &mut Context, args: &mut Args, unit: TimeUnit) -> Result {
 
 /// HGETEX.
 pub fn get(cx: &mut Context, args: &mut Args) -> Result {
-    let (now, mut change) = (cx.db.now(), None);
-    let mut entry = cx.db.write(args.key()?);
+    let (key, times, now, mut change) = (args.key()?, Times::of(cx.db), cx.db.now(), None);
+    let (mut entry, mut changed) = (cx.db.write(key), Names::new());
     entry.view(Kind::Hash)?;
     let names = fields::among_options(args, fields::TO_GET, &mut |word, args| {
-        read_change(word, args, ("PERSIST", Change::Persist), now, &mut change)
+        read_change(word, args, ("PERSIST", Change::Persist), times, &mut change)
     })?;
     let change = change.unwrap_or(Change::Keep);
     let mut hash = HashMut::at(entry.event(change.event()).collection_or_new(Kind::Hash)?, now);
@@ -159,10 +193,15 @@ pub fn get(cx: &mut Context, args: &mut Args) -> Result {
     for name in names {
         let field = hash.view().get(name);
         cx.reply.bulk_or_null(field.map(|field| field.value));
-        if let Some(old) = field.map(|field| field.deadline) {
-            change.apply(&mut hash, name, old)?;
+        if let Some(old) = field.map(|field| field.deadline)
+            && change.apply(&mut hash, name, old)? >= CHANGED
+        {
+            changed.push(name);
         }
     }
+    drop(hash);
+    drop(entry);
+    change.log(&mut cx.db.env, key, &changed);
     Ok(())
 }
 
@@ -174,9 +213,9 @@ pub fn set(cx: &mut Context, args: &mut Args) -> Result {
             Some(_) => Err(err!("Only one of FXX or FNX arguments can be specified")),
             None => Ok(true),
         },
-        _ => read_change(word, args, ("KEEPTTL", Change::Keep), now, &mut change),
+        _ => read_change(word, args, ("KEEPTTL", Change::Keep), Times::of(cx.db), &mut change),
     })?;
-    let (names, values) = (words.clone().step_by(2), words.skip(1).step_by(2));
+    let (names, values) = (words.clone().step_by(2), words.clone().skip(1).step_by(2));
     let change = change.unwrap_or(Change::Persist);
     let mut entry = cx.db.write(key);
     let mut hash = HashMut::at(entry.collection_or_new(Kind::Hash)?, now);
@@ -184,7 +223,7 @@ pub fn set(cx: &mut Context, args: &mut Args) -> Result {
         cx.reply.flag(false);
         return Ok(());
     }
-    for (name, value) in names.zip(values) {
+    for (name, value) in names.clone().zip(values) {
         let deadline = match change {
             Change::Keep => hash.view().get(name).and_then(|field| field.deadline),
             Change::Expire(deadline) => Some(deadline),
@@ -198,6 +237,14 @@ pub fn set(cx: &mut Context, args: &mut Args) -> Result {
     drop(hash);
     if let Change::Expire(_) | Change::Delete = change {
         entry.also(change.event());
+    }
+    drop(entry);
+    let (env, count) = (&mut cx.db.env, digits(names.len()));
+    match change {
+        Change::Keep => env.log(&[b"HSETEX", key.name, b"KEEPTTL", b"FIELDS", &count], words),
+        Change::Persist => env.log(&[b"HSET", key.name], words),
+        Change::Expire(time) => env.log(&[b"HSETEX", key.name, b"PXAT", &digits(time.0), b"FIELDS", &count], words),
+        Change::Delete => env.log(&[b"HDEL", key.name], names),
     }
     cx.reply.flag(true);
     Ok(())

@@ -3,7 +3,7 @@
 use ebb_collections::{Field, Hash, HashMut, Members};
 use ebb_resp::Reply;
 use ebb_resp::number::parse_i64;
-use ebb_store::Key;
+use ebb_store::{Key, UnixMillis};
 
 use super::{Hashes, fields};
 use crate::commands::members::Collection;
@@ -35,20 +35,20 @@ pub fn set_if_new(cx: &mut Context, args: &mut Args) -> Result {
     Ok(())
 }
 
-/// Gives a field the value that `next` makes of its old one, or of 0. The deadline stays.
+/// Gives a field the value that `next` makes of its old one, or of 0. The deadline stays, and is returned too.
 fn increment<T: AsRef<[u8]>>(
     db: &mut Keyspace,
     key: Key,
     name: &[u8],
     next: impl FnOnce(&[u8]) -> Result<T>,
-) -> Result<T> {
+) -> Result<(T, Option<UnixMillis>)> {
     let now = db.now();
     let mut entry = db.write(key);
     let mut hash = HashMut::at(entry.collection_or_new(Kind::Hash)?, now);
     let old = hash.view().get(name).unwrap_or(Field { name, value: b"0", deadline: None });
     let (value, deadline) = (next(old.value)?, old.deadline);
     hash.insert(Field { name, value: value.as_ref(), deadline })?;
-    Ok(value)
+    Ok((value, deadline))
 }
 
 pub fn add_integer(cx: &mut Context, args: &mut Args) -> Result {
@@ -69,11 +69,17 @@ pub fn add_float(cx: &mut Context, args: &mut Args) -> Result {
     if !rustc_apfloat::Float::is_finite(step) {
         return Err(err!("value is NaN or Infinity"));
     }
-    cx.reply.bulk(increment(cx.db, key, name, |old| {
+    let (sum, deadline) = increment(cx.db, key, name, |old| {
         let old = long_double::parse(old).ok_or_else(|| err!("hash value is not a float"))?;
         let sum = long_double::add(old, step).map(long_double::format);
         sum.ok_or_else(|| err!("increment would produce NaN or Infinity"))
-    })?);
+    })?;
+    let field = [name, sum.as_bytes()].into_iter();
+    match deadline {
+        Some(_) => cx.db.env.log(&[b"HSETEX", key.name, b"KEEPTTL", b"FIELDS", b"1"], field),
+        None => cx.db.env.log(&[b"HSET", key.name], field),
+    }
+    cx.reply.bulk(sum);
     Ok(())
 }
 

@@ -41,6 +41,11 @@ impl Scripts {
         *self.figures.lock()
     }
 
+    /// The code of each function library. Every shard must be held.
+    pub fn libraries(&self, mut visit: impl FnMut(&[u8])) {
+        self.scripting.lock().functions.libraries().for_each(|library| visit(&library.code));
+    }
+
     /// The one way to the interpreters, which keeps their memory capped and counted.
     pub fn with<T>(&self, cx: &mut Context, action: impl FnOnce(&mut Context, &mut Scripting) -> T) -> T {
         let mut scripting = self.scripting.lock();

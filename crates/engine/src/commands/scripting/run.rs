@@ -95,6 +95,10 @@ impl<'a, 'e> Bridge<'a, 'e> {
         } else if command.is(Flags::WRITE) && self.overdue.as_ref().is_some_and(|script| !script.seal(HAS_WRITTEN)) {
             return Err(err!("Script killed by user"));
         }
+        // Once it has written, it goes on, so that it is not left half done.
+        if !self.has_written && self.db.env.gate.intersects(Gate::OBSTRUCTS) {
+            self.db.env.check_state(command.flags)?;
+        }
         self.has_written |= command.is(Flags::WRITE);
         Ok(())
     }
@@ -178,8 +182,10 @@ impl Server for Bridge<'_, '_> {
         }
     }
 
-    /// There is neither a log nor a replica for effects to go to.
-    fn set_replication(&mut self, _: Replication) {}
+    fn set_replication(&mut self, Replication { aof, replicas }: Replication) {
+        self.db.env.effects.withheld.set(Gate::APPENDING, !aof);
+        self.db.env.effects.withheld.set(Gate::STREAMING, !replicas);
+    }
 }
 
 impl Context<'_, '_> {
@@ -200,7 +206,12 @@ pub fn run(cx: &mut Context, args: &Args, mut program: Program, keys: usize) -> 
             return Err(err!("Can not execute a script with write flag using *_ro command."));
         } else if is_full && !declares(ScriptFlags::ALLOW_OOM) {
             return Err(Error::OOM);
+        } else if cx.db.env.check_state(Flags::WRITE) == Err(Error::READ_ONLY) {
+            return Err(Error::fixed("READONLY Can not run script with write flag on readonly replica"));
         }
+        cx.db.env.check_state(Flags::WRITE)?;
+    } else if program.flags().is_some() && !declares(ScriptFlags::ALLOW_STALE) {
+        cx.db.env.check_state(Flags::empty())?;
     }
     let (db, mark, threshold) = (cx.db.env.db, cx.reply.len(), cx.db.config().busy_reply_threshold);
     let (mut bridge, reply) = Bridge::new(cx, args.request());
@@ -211,7 +222,7 @@ pub fn run(cx: &mut Context, args: &Args, mut program: Program, keys: usize) -> 
     }
     let outcome = program.run(&mut bridge, args.request().skip(args.position()), keys, reply);
     drop(bridge);
-    cx.db.env.db = db;
+    (cx.db.env.db, cx.db.env.effects.withheld) = (db, Gate::empty());
     if outcome == Outcome::Error {
         cx.engine()
             .stats

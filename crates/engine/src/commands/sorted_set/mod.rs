@@ -110,7 +110,7 @@ pub fn family() -> Family {
             |cx, args| range::read(cx, args, Some((Lex, Highest))))
             .doc("Returns a range of members by name, last first, where all scores are equal."),
         Command::new("ZRANGESTORE dst src min max [BYSCORE | BYLEX] [REV] [LIMIT offset count]", -5, F::GROW, range::store)
-            .key(KeyUse::OVERWRITE).keys(KeySpec::at(2, KeyUse::READ)).doc("Stores a range of members."),
+            .key(KeyUse::OVERWRITE).keys(KeySpec::at(2, KeyUse::READ)).logs_state().doc("Stores a range of members."),
         quick_read("ZCOUNT key min max", 4, |cx, args| range::count(cx, args, Score))
             .doc("Counts the members in a range of scores."),
         quick_read("ZLEXCOUNT key min max", 4, |cx, args| range::count(cx, args, Lex))

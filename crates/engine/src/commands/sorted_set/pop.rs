@@ -18,15 +18,17 @@ fn pop_first(
     (from, count): (End, usize),
     answer: impl FnOnce(&mut Reply, &[u8], Walk),
 ) -> Result<bool> {
+    let plain = if from == End::Lowest { "zpopmin" } else { "zpopmax" };
     for &key in keys {
         let mut entry = cx.db.write(key);
-        entry.event(if from == End::Lowest { "zpopmin" } else { "zpopmax" });
-        if let Some(mut set) = entry.collection(Kind::SortedSet)?.map(SortedSetMut::new) {
-            let ranks = window(0..set.view().len(), from, 0, count);
-            answer(cx.reply, key.name, set.view().range(ranks.clone(), from == End::Highest));
-            set.remove_range(ranks);
-            return Ok(true);
-        }
+        let Some(mut set) = entry.event(plain).collection(Kind::SortedSet)?.map(SortedSetMut::new) else { continue };
+        let ranks = window(0..set.view().len(), from, 0, count);
+        answer(cx.reply, key.name, set.view().range(ranks.clone(), from == End::Highest));
+        set.remove_range(ranks);
+        drop(set);
+        drop(entry);
+        cx.db.env.log_pop(plain, key.name, count);
+        return Ok(true);
     }
     Ok(false)
 }

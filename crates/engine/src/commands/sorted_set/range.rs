@@ -7,6 +7,7 @@ use super::{End, SortedSets};
 use crate::commands::algebra::Staged;
 use crate::commands::members::{Collection, write_members};
 use crate::commands::prelude::*;
+use crate::effects::digits;
 
 /// The arguments of ZRANGE after its key.
 struct Query<'a> {
@@ -81,9 +82,18 @@ pub fn count(cx: &mut Context, args: &mut Args, by: By) -> Result {
 
 pub fn remove(cx: &mut Context, args: &mut Args, by: By) -> Result {
     let (key, interval) = (args.key()?, interval(args, by)?);
-    let mut entry = cx.db.write(key);
-    let set = entry.collection(Kind::SortedSet)?.map(SortedSetMut::new);
-    cx.reply.count(set.map_or(0, |mut set| set.remove_range(interval.ranks(set.view()))));
+    let ranks = cx.db.write(key).collection(Kind::SortedSet)?.map(SortedSetMut::new).map_or(0..0, |mut set| {
+        let ranks = interval.ranks(set.view());
+        set.remove_range(ranks.clone());
+        ranks
+    });
+    // Over unequal scores, servers differ on what a range of names holds.
+    if matches!(by, By::Lex) && !ranks.is_empty() {
+        cx.db
+            .env
+            .log(&[b"ZREMRANGEBYRANK", key.name, &digits(ranks.start), &digits(ranks.end - 1)], std::iter::empty());
+    }
+    cx.reply.count(ranks.len());
     Ok(())
 }
 

@@ -6,6 +6,7 @@ use super::id::{self, NewId};
 use super::{count, edit, read, write_entries};
 use crate::commands::prelude::*;
 use crate::config::Config;
+use crate::effects::digits;
 
 /// The most bytes in the fields of one entry.
 const LARGEST_ENTRY: usize = 1 << 30;
@@ -45,11 +46,12 @@ impl Trim {
         Ok(true)
     }
 
-    fn check(&self, is_required: bool) -> Result {
+    /// A primary leaves LIMIT in a trim that it has made exact.
+    fn check(&self, is_required: bool, is_playback: bool) -> Result {
         let fault = match (self.keep, self.limit) {
             (None, Some(1..)) => "LIMIT cannot be used without specifying a trimming strategy",
             (None, _) if is_required => "XTRIM must be called with a trimming strategy",
-            (_, Some(_)) if !self.is_rough => "LIMIT cannot be used without the special ~ option",
+            (_, Some(_)) if !self.is_rough && !is_playback => "LIMIT cannot be used without the special ~ option",
             _ => return Ok(()),
         };
         Err(err!("syntax error, {fault}"))
@@ -83,7 +85,7 @@ pub fn xadd(cx: &mut Context, args: &mut Args) -> Result {
         }
     }
     let new_id = args.optional().map(NewId::parse).transpose()?;
-    trim.check(false)?;
+    trim.check(false, cx.db.env.is_playback)?;
     let fields = args.rest();
     let new_id = new_id.filter(|_| fields.len() > 0 && fields.len().is_multiple_of(2)).ok_or(Error::Arity)?;
     if new_id == NewId::Given(StreamId::ZERO) {
@@ -91,7 +93,7 @@ pub fn xadd(cx: &mut Context, args: &mut Args) -> Result {
     } else if fields.clone().map(<[u8]>::len).sum::<usize>() > LARGEST_ENTRY {
         return Err(err!("Elements are too large to be stored"));
     }
-    let (now, blocks) = (cx.db.now().0.max(0) as u64, block_limits(cx.db.config()));
+    let (now, blocks) = (cx.db.clock().0.max(0) as u64, block_limits(cx.db.config()));
     let mut entry = cx.db.write(key);
     if !creates && !entry.exists() {
         cx.reply.null();
@@ -99,11 +101,20 @@ pub fn xadd(cx: &mut Context, args: &mut Args) -> Result {
     }
     let mut stream = StreamMut::new(entry.collection_or_new(Kind::Stream)?);
     let id = new_id.resolve(stream.view().history().last_id, now)?;
-    stream.add(id, fields, blocks)?;
-    let trimmed = trim.apply(&mut stream, blocks);
+    stream.add(id, fields.clone(), blocks)?;
+    let (trimmed, len) = (trim.apply(&mut stream, blocks), stream.view().len());
     drop(stream);
     if trimmed > 0 {
         entry.also("xtrim");
+    }
+    drop(entry);
+    if cx.db.env.is_logging() {
+        // Another server's blocks differ, so a rough trim is logged as an exact one.
+        let id = id.to_string();
+        match trimmed {
+            0 => cx.db.env.log(&[b"XADD", key.name, id.as_bytes()], fields),
+            _ => cx.db.env.log(&[b"XADD", key.name, b"MAXLEN", b"=", &digits(len), id.as_bytes()], fields),
+        }
     }
     id::write(cx.reply, id);
     Ok(())
@@ -113,9 +124,13 @@ pub fn xtrim(cx: &mut Context, args: &mut Args) -> Result {
     let (key, mut trim, blocks) = (args.key()?, Trim::default(), block_limits(cx.db.config()));
     while trim.take(args)? {}
     args.finish()?;
-    trim.check(true)?;
-    let mut entry = cx.db.write(key);
-    cx.reply.count(edit(&mut entry)?.map_or(0, |mut stream| trim.apply(&mut stream, blocks)));
+    trim.check(true, cx.db.env.is_playback)?;
+    let outcome = edit(&mut cx.db.write(key))?.map(|mut stream| (trim.apply(&mut stream, blocks), stream.view().len()));
+    let (trimmed, len) = outcome.unwrap_or_default();
+    if trimmed > 0 {
+        cx.db.env.log(&[b"XTRIM", key.name, b"MAXLEN", b"=", &digits(len)], std::iter::empty());
+    }
+    cx.reply.count(trimmed);
     Ok(())
 }
 

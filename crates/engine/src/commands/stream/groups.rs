@@ -9,13 +9,13 @@ use crate::keyspace::Entry;
 
 const CONSUMER_CREATED: &str = "xgroup-createconsumer";
 
-/// Opens a group's stream on behalf of a consumer, which is created if need be and marked as seen.
+/// Opens a group's stream on behalf of a consumer, which is marked as seen. Also returns whether it is new.
 pub fn attend<'a>(
     entry: &'a mut Entry,
     group: Group,
     name: &[u8],
     now: UnixMillis,
-) -> Result<(StreamMut<'a>, Consumer)> {
+) -> Result<(StreamMut<'a>, Consumer, bool)> {
     let known = entry.view(Kind::Stream)?.and_then(|body| group.consumer(Stream::new(body), name));
     let mut stream = open(entry.event(if known.is_some() { "" } else { CONSUMER_CREATED }))?;
     let consumer = match known {
@@ -23,7 +23,7 @@ pub fn attend<'a>(
         None => group.add_consumer(&mut stream, name, now)?,
     };
     consumer.mark_seen(&mut stream, now);
-    Ok((stream, consumer))
+    Ok((stream, consumer, known.is_none()))
 }
 
 /// A stream that must exist, for a change to its groups.
@@ -119,7 +119,7 @@ pub fn destroy(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 pub fn create_consumer(cx: &mut Context, args: &mut Args) -> Result {
-    let (key, group, name, now) = (args.key()?, args.bytes()?, args.bytes()?, cx.db.now());
+    let (key, group, name, now) = (args.key()?, args.bytes()?, args.bytes()?, cx.db.clock());
     let mut entry = cx.db.write(key);
     let mut stream = open(entry.event(CONSUMER_CREATED))?;
     let group = find(stream.view(), key, group)?;

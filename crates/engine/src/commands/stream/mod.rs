@@ -6,6 +6,7 @@ mod id;
 mod info;
 mod pending;
 mod read;
+mod record;
 
 use ebb_collections::{Stream, StreamEntry, StreamMut};
 use ebb_resp::Reply;

@@ -5,6 +5,7 @@ use ebb_resp::Reply;
 use ebb_store::{Key, UnixMillis};
 
 use super::groups::attend;
+use super::record::Visit;
 use super::{count, edit, id, no_group, read, since, write_array, write_entries};
 use crate::commands::prelude::*;
 use crate::keyspace::Keyspace;
@@ -48,7 +49,7 @@ fn write_summary(reply: &mut Reply, stream: Stream, group: Group) {
 }
 
 pub fn xpending(cx: &mut Context, args: &mut Args) -> Result {
-    let (key, name, now) = (args.key()?, args.bytes()?, cx.db.now());
+    let (key, name, now) = (args.key()?, args.bytes()?, cx.db.clock());
     if args.is_empty() {
         let (stream, group) = find(cx.db, key, name)?;
         write_summary(cx.reply, stream, group);
@@ -117,17 +118,17 @@ impl Claim {
         Outcome::Claimed
     }
 
-    fn write(&self, reply: &mut Reply, stream: Stream, claimed: Vec<StreamId>) {
+    fn write(&self, reply: &mut Reply, stream: Stream, claimed: &[StreamId]) {
         match self.just_id {
-            true => write_array(reply, claimed.into_iter(), id::write),
-            false => write_entries(reply, claimed.into_iter().filter_map(|id| stream.get(id))),
+            true => write_array(reply, claimed.iter().copied(), id::write),
+            false => write_entries(reply, claimed.iter().filter_map(|&id| stream.get(id))),
         }
     }
 
-    /// Reads XCLAIM's options. Returns its LASTID.
-    fn take_options(&mut self, args: &mut Args) -> Result<StreamId> {
+    /// Reads XCLAIM's options. Returns its LASTID. Only another server, with its own clock, may name a time to come.
+    fn take_options(&mut self, args: &mut Args, is_playback: bool) -> Result<StreamId> {
         let (now, mut last_id) = (self.now, StreamId::ZERO);
-        let past = |time| if (0..now.0).contains(&time) { UnixMillis(time) } else { now };
+        let past = |time| if is_playback || (0..now.0).contains(&time) { UnixMillis(time) } else { now };
         while let Some(word) = args.word() {
             let has_value = !args.is_empty();
             let mut int = |name| args.int().map_err(|_| err!("Invalid {name} option argument for XCLAIM"));
@@ -148,29 +149,38 @@ impl Claim {
 }
 
 pub fn xclaim(cx: &mut Context, args: &mut Args) -> Result {
-    let (key, group, name, now) = (args.key()?, args.bytes()?, args.bytes()?, cx.db.now());
-    let (_, group) = find(cx.db, key, group)?;
+    let (key, group_name, name, now) = (args.key()?, args.bytes()?, args.bytes()?, cx.db.clock());
+    let (_, group) = find(cx.db, key, group_name)?;
     let (mut claim, mut ids) = (Claim::new(args, "XCLAIM", now)?, Vec::new());
     while let Some(Ok(id)) = args.peek().map(id::exact) {
         ids.push(id);
         args.optional();
     }
-    let last_id = claim.take_options(args)?;
+    let last_id = claim.take_options(args, cx.db.env.is_playback)?;
 
     let mut entry = cx.db.write(key);
-    let (mut stream, consumer) = attend(&mut entry, group, name, now)?;
+    let (mut stream, consumer, is_first) = attend(&mut entry, group, name, now)?;
     stream.reserve_pending(ids.len())?;
-    if last_id > group.last_delivered(stream.view()) {
+    let has_advanced = last_id > group.last_delivered(stream.view());
+    if has_advanced {
         let read = group.entries_read(stream.view());
         group.set_position(&mut stream, last_id, read);
     }
-    ids.retain(|&id| claim.take(&mut stream, (group, consumer), id) == Outcome::Claimed);
-    claim.write(cx.reply, stream.view(), ids);
+    let mut changed = Vec::new();
+    ids.retain(|&id| {
+        let outcome = claim.take(&mut stream, (group, consumer), id);
+        changed.extend((outcome != Outcome::Left).then_some(id));
+        outcome == Outcome::Claimed
+    });
+    claim.write(cx.reply, stream.view(), &ids);
+    drop(stream);
+    drop(entry);
+    Visit { key, group: group_name, consumer: name, is_first, has_advanced }.log(cx.db, &changed);
     Ok(())
 }
 
 pub fn xautoclaim(cx: &mut Context, args: &mut Args) -> Result {
-    let (key, group, name, now) = (args.key()?, args.bytes()?, args.bytes()?, cx.db.now());
+    let (key, group_name, name, now) = (args.key()?, args.bytes()?, args.bytes()?, cx.db.clock());
     let (mut claim, from) = (Claim::new(args, "XAUTOCLAIM", now)?, id::start(args.bytes()?)?);
     let mut most = 100;
     while let Some(word) = args.word() {
@@ -180,10 +190,10 @@ pub fn xautoclaim(cx: &mut Context, args: &mut Args) -> Result {
             _ => return Err(Error::SYNTAX),
         }
     }
-    let (_, group) = find(cx.db, key, group)?;
+    let (_, group) = find(cx.db, key, group_name)?;
 
     let mut entry = cx.db.write(key);
-    let (mut stream, consumer) = attend(&mut entry, group, name, now)?;
+    let (mut stream, consumer, is_first) = attend(&mut entry, group, name, now)?;
     stream.reserve_pending(most.min(group.pending_count(stream.view())))?;
     let first_of = |stream: Stream, ids| group.pending(stream, None, ids).next().map(|it| it.id);
     let mut next = first_of(stream.view(), from..=StreamId::MAX);
@@ -199,7 +209,11 @@ pub fn xautoclaim(cx: &mut Context, args: &mut Args) -> Result {
     }
     cx.reply.array(3);
     id::write(cx.reply, next.unwrap_or_default());
-    claim.write(cx.reply, stream.view(), claimed);
-    write_array(cx.reply, deleted.into_iter(), id::write);
+    claim.write(cx.reply, stream.view(), &claimed);
+    write_array(cx.reply, deleted.iter().copied(), id::write);
+    drop(stream);
+    drop(entry);
+    claimed.append(&mut deleted);
+    Visit { key, group: group_name, consumer: name, is_first, has_advanced: false }.log(cx.db, &claimed);
     Ok(())
 }

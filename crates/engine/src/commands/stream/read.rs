@@ -5,6 +5,7 @@ use ebb_resp::{OwnedRequest, Reply, Request};
 use ebb_store::{Key, UnixMillis};
 
 use super::groups::attend;
+use super::record::Visit;
 use super::{count, id, no_group, read, write_array, write_entries, write_entry};
 use crate::args::Word;
 use crate::commands::prelude::*;
@@ -157,31 +158,32 @@ struct Delivery<'a, 'b> {
 }
 
 impl Delivery<'_, '_> {
-    /// Returns whether there were any entries that the group had not delivered.
-    fn undelivered(mut self, reply: &mut Reply, key: Key) -> Result<bool> {
+    /// Delivers the entries that the group has not, and returns them.
+    fn undelivered(mut self, reply: &mut Reply, key: Key) -> Result<Vec<StreamId>> {
         let Self { group, consumer, now, .. } = self;
         let view = self.stream.view();
         let entries = view.range(id::after(group.last_delivered(view))).take(self.options.most());
         let (mut entries, mut ids) = (entries.peekable(), Vec::new());
         if entries.peek().is_none() {
-            return Ok(false);
+            return Ok(ids);
         }
         introduce(reply, key);
         write_entries(reply, entries.inspect(|entry| ids.push(entry.id)));
         self.stream.reserve_pending(ids.len())?;
         group.advance(&mut self.stream, &ids);
         if !self.options.no_ack {
-            for id in ids {
+            for &id in &ids {
                 let pending = Pending { id, consumer, delivered_at: now, deliveries: 1 };
                 group.set_pending(&mut self.stream, pending);
             }
             consumer.mark_active(&mut self.stream, now);
         }
-        Ok(true)
+        Ok(ids)
     }
 
-    /// Delivers the consumer's pending entries again. One that was deleted has no fields.
-    fn again(mut self, reply: &mut Reply, key: Key, position: StreamId) {
+    /// Delivers the consumer's pending entries again, and returns those that are left. A deleted one has no fields.
+    fn again(mut self, reply: &mut Reply, key: Key, position: StreamId) -> Vec<StreamId> {
+        let mut ids = Vec::new();
         let pending = self.group.pending(self.stream.view(), Some(self.consumer), id::after(position));
         let pending: Vec<_> = pending.take(self.options.most()).collect();
         introduce(reply, key);
@@ -195,14 +197,16 @@ impl Delivery<'_, '_> {
             let deliveries = pending.deliveries.wrapping_add(1);
             let pending = Pending { delivered_at: self.now, deliveries, ..pending };
             self.group.set_pending(&mut self.stream, pending);
+            ids.push(pending.id);
         });
+        ids
     }
 }
 
 pub fn xreadgroup(cx: &mut Context, args: &mut Args) -> Result {
     let options = Options::parse(cx, args, true)?;
     let (group_name, consumer_name) = options.member.unwrap_or_default();
-    let (keys, now) = (args.keys(args.remaining() / 2)?, cx.db.now());
+    let (keys, now) = (args.keys(args.remaining() / 2)?, cx.db.clock());
     let mut sources = Vec::new();
     for (&key, text) in keys.iter().zip(args.rest()) {
         let group = read(cx.db, key)?.and_then(|stream| stream.group(group_name));
@@ -212,14 +216,16 @@ pub fn xreadgroup(cx: &mut Context, args: &mut Args) -> Result {
     let (start, mut served) = (cx.reply.begin(), 0);
     for (key, group, position) in sources {
         let mut entry = cx.db.write(key);
-        let (stream, consumer) = attend(&mut entry, group, consumer_name, now)?;
-        let delivery = Delivery { stream, group, consumer, options: &options, now };
-        if position == UNDELIVERED {
-            served += usize::from(delivery.undelivered(cx.reply, key)?);
-        } else {
-            delivery.again(cx.reply, key, position);
-            served += 1;
-        }
+        let (stream, consumer, is_first) = attend(&mut entry, group, consumer_name, now)?;
+        let (delivery, wants_new) =
+            (Delivery { stream, group, consumer, options: &options, now }, position == UNDELIVERED);
+        let ids =
+            if wants_new { delivery.undelivered(cx.reply, key)? } else { delivery.again(cx.reply, key, position) };
+        drop(entry);
+        let has_advanced = wants_new && !ids.is_empty();
+        served += usize::from(has_advanced || !wants_new);
+        let pending = if wants_new && options.no_ack { &[] } else { &ids[..] };
+        Visit { key, group: group_name, consumer: consumer_name, is_first, has_advanced }.log(cx.db, pending);
     }
     let Some(timeout) = options.timeout.filter(|_| served == 0) else {
         conclude(cx.reply, start, served);

@@ -1,0 +1,61 @@
+//! Logging a key as it now is, for commands whose outcome depends on the time, the machine or the version.
+
+use std::iter::empty;
+
+use ebb_collections::{Hash, Members};
+use ebb_rdb::{Value, payload};
+use ebb_store::{DbId, Kind, Place, Store, UnixMillis};
+
+use super::digits;
+use crate::engine::Gate;
+use crate::keyspace::{Env, Keyspace};
+
+impl Env<'_> {
+    fn tell(&mut self, db: DbId, words: &[&[u8]]) {
+        self.log_nothing();
+        self.log_to(Gate::LOGGING - self.effects.withheld, db, words, empty());
+    }
+
+    pub fn log_deadline(&mut self, db: DbId, name: &[u8], deadline: Option<UnixMillis>) {
+        match deadline {
+            Some(UnixMillis(deadline)) => self.tell(db, &[b"PEXPIREAT", name, &digits(deadline)]),
+            None => self.tell(db, &[b"PERSIST", name]),
+        }
+    }
+
+    /// Logs a key's value and deadline, or that it is gone.
+    pub fn log_key(&mut self, store: &Store, db: DbId, name: &[u8], place: Option<&Place>) {
+        let Some(place) = place else { return self.tell(db, &[b"DEL", name]) };
+        let (body, deadline) = (store.body(place), place.deadline());
+        match (place.kind(), deadline.map(|deadline| digits(deadline.0))) {
+            (Kind::String, None) => self.tell(db, &[b"SET", name, body.root()]),
+            (Kind::String, Some(deadline)) => self.tell(db, &[b"SET", name, body.root(), b"PXAT", &deadline]),
+            // No payload with field deadlines suits both Redis and Valkey.
+            (Kind::Hash, _) if place.member_deadline().is_some() => {
+                self.tell(db, &[b"DEL", name]);
+                for field in Hash::new(body).iter() {
+                    self.tell(db, &[b"HSET", name, field.name, field.value]);
+                    if let Some(UnixMillis(time)) = field.deadline {
+                        self.tell(db, &[b"HPEXPIREAT", name, &digits(time), b"FIELDS", b"1", field.name]);
+                    }
+                }
+                if deadline.is_some() {
+                    self.log_deadline(db, name, deadline);
+                }
+            }
+            (kind, deadline) => {
+                let payload = Value::new(kind, body, UnixMillis(0)).map(payload::of).unwrap_or_default();
+                let deadline = deadline.unwrap_or_else(|| digits(0));
+                self.tell(db, &[b"RESTORE", name, &deadline, &payload, b"REPLACE", b"ABSTTL"]);
+            }
+        }
+    }
+}
+
+impl Keyspace<'_> {
+    pub(super) fn log_whole_key(&mut self, name: &[u8]) {
+        let (key, db) = (self.key(name), self.env.db);
+        let store = &self.locks.get(self.env.engine.shard_of(key.hash)).store;
+        self.env.log_key(store, db, name, store.find(db, key).as_ref());
+    }
+}

@@ -1,0 +1,224 @@
+//! Appending to the AOF.
+//!
+//! A worker writes out the log **before it sends any reply**, and under `appendfsync always` syncs it too. One write
+//! serves all the connections of a group, and whatever other workers logged meanwhile.
+//!
+//! A failed write is tried again. After a failed sync the system may have dropped any unsynced page, so only a rewrite
+//! makes the AOF whole again. Writes are refused until then.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::AcqRel, Ordering::Acquire};
+
+use parking_lot::Mutex;
+
+use super::scribe::write_some;
+use crate::config::{Config, Fsync};
+use crate::effects::Log;
+use crate::engine::{Engine, Gate};
+use crate::host::File;
+
+#[derive(Default)]
+pub(super) struct State {
+    /// The last is appended to. Any before it have yet to be synced.
+    files: Vec<Arc<dyn File>>,
+    /// Taken from the log, and not yet in a file.
+    unwritten: Vec<u8>,
+    /// Whether the files in the manifest, with `unwritten`, hold all the data.
+    pub is_whole: bool,
+    /// Changes when a rewrite in progress can no longer make the AOF whole.
+    pub generation: u64,
+    /// The file for what follows the next snapshot.
+    pub next: Option<Arc<dyn File>>,
+    pub size: u64,
+    /// The size at the start of the present rewrite, and after the last.
+    pub size_at_cut: u64,
+    pub base_size: u64,
+}
+
+#[derive(Default)]
+pub struct Aof {
+    pub log: Log,
+    written: AtomicU64,
+    synced: AtomicU64,
+    fault: Mutex<Option<String>>,
+    pub(super) state: Mutex<State>,
+}
+
+impl Aof {
+    /// How much of the log is as safe as `appendfsync` makes it.
+    #[inline]
+    pub fn secured(&self, config: &Config) -> u64 {
+        if config.appendfsync == Fsync::Always { &self.synced } else { &self.written }.load(Acquire)
+    }
+
+    /// Whether a power cut would leave all before `position`.
+    pub fn has_synced(&self, position: u64) -> bool {
+        self.synced.load(Acquire) >= position && self.is_whole()
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.state.lock().is_whole
+    }
+
+    pub fn fault(&self) -> Option<String> {
+        self.fault.lock().clone()
+    }
+
+    /// Its size now, and after the last rewrite.
+    pub fn sizes(&self) -> (u64, u64) {
+        let state = self.state.lock();
+        (state.size, state.base_size)
+    }
+
+    pub(super) fn needs_rewrite(&self, config: &Config) -> bool {
+        // A worker may be syncing, which is not worth waiting for with every shard held.
+        let Some(state) = self.state.try_lock() else { return false };
+        let growth = state.size.saturating_sub(state.base_size) * 100 / state.base_size.max(1);
+        let is_large = state.size > config.auto_aof_rewrite_min_size as u64;
+        !state.is_whole || is_large && (1..=growth).contains(&config.auto_aof_rewrite_percentage)
+    }
+}
+
+impl Engine {
+    fn set_aof_fault(&self, fault: Option<String>) {
+        let mut known = self.files.aof.fault.lock();
+        match &fault {
+            Some(cause) if known.is_none() => tracing::warn!("Writes are refused, since the AOF failed: {cause}"),
+            None if known.is_some() => tracing::warn!("The AOF's fault is over, and writes are accepted again"),
+            _ => {}
+        }
+        self.set_gate(Gate::AOF_FAILED, fault.is_some());
+        *known = fault;
+    }
+
+    /// Returns the position that the files have reached, if that is the log's end.
+    fn write_aof(&self, state: &mut State) -> Option<u64> {
+        let (aof, file) = (&self.files.aof, state.files.last()?);
+        let end = aof.log.take(&mut state.unwritten);
+        let (written, result) = write_some(&**file, &state.unwritten);
+        state.unwritten.drain(..written);
+        state.size += written as u64;
+        result.map_err(|error| self.set_aof_fault(Some(error.to_string()))).ok()?;
+        aof.written.fetch_max(end, AcqRel);
+        Some(end)
+    }
+
+    fn note_sync(&self, state: &mut State, files: &[Arc<dyn File>], end: u64, result: std::io::Result<()>) -> bool {
+        if let Err(error) = result {
+            self.break_aof(state);
+            self.set_aof_fault(Some(error.to_string()));
+            return false;
+        }
+        state.files.retain(|file| !files[..files.len() - 1].iter().any(|done| Arc::ptr_eq(file, done)));
+        self.files.aof.synced.fetch_max(end, AcqRel);
+        true
+    }
+
+    /// Writes out the log and syncs it, with other writers waiting. Returns whether that worked.
+    fn commit_aof(&self, state: &mut State) -> bool {
+        let files = state.files.clone();
+        self.write_aof(state).is_some_and(|end| self.note_sync(state, &files, end, sync(&files)))
+    }
+
+    /// Makes all that has been logged as safe as `appendfsync` says, unless the AOF has failed.
+    #[inline]
+    pub(crate) fn flush_aof(&self, config: &Config) {
+        let (aof, end) = (&self.files.aof, self.files.aof.log.end());
+        let is_due = || aof.secured(config) < end && !self.gate().contains(Gate::AOF_FAILED);
+        if !is_due() {
+            return;
+        }
+        let state = &mut aof.state.lock();
+        if is_due() && config.appendfsync == Fsync::Always {
+            self.commit_aof(state);
+        } else if is_due() {
+            self.write_aof(state);
+        }
+    }
+
+    /// Syncs the AOF, or tries to get over its fault. The host calls it once a second.
+    pub fn sync_aof(&self) {
+        let (aof, mut state) = (&self.files.aof, self.files.aof.state.lock());
+        if self.gate().contains(Gate::AOF_FAILED) {
+            if state.is_whole && self.commit_aof(&mut state) {
+                self.set_aof_fault(None);
+            }
+        } else if let Some(end) = self.write_aof(&mut state).filter(|&end| end > aof.synced.load(Acquire)) {
+            let (files, generation) = (state.files.clone(), state.generation);
+            let is_lax = self.config().appendfsync == Fsync::Never;
+            if is_lax {
+                state.files.drain(..files.len() - 1);
+            } else {
+                let result = parking_lot::MutexGuard::unlocked(&mut state, || sync(&files));
+                if state.generation == generation {
+                    self.note_sync(&mut state, &files, end, result);
+                }
+            }
+        }
+        drop(state);
+        self.rouse_awaiting();
+        self.settle_thread();
+    }
+
+    /// Returns whether all the data is now on disk.
+    pub(crate) fn finish_aof(&self) -> bool {
+        let state = &mut self.files.aof.state.lock();
+        self.commit_aof(state) && state.is_whole
+    }
+
+    /// Goes on with an AOF that was loaded.
+    pub(super) fn resume_aof(&self, file: Arc<dyn File>, size: u64) {
+        let mut state = self.files.aof.state.lock();
+        (state.files, state.is_whole, state.size, state.base_size) = (vec![file], true, size, size);
+        self.set_gate(Gate::APPENDING, true);
+    }
+
+    /// Sends effects to the prepared file from now on, if there is one, and returns the generation. Every shard is held.
+    pub(super) fn cut_aof(&self, is_on: bool) -> Option<u64> {
+        let (aof, mut state) = (&self.files.aof, self.files.aof.state.lock());
+        state.next.as_ref()?;
+        if state.is_whole && self.write_aof(&mut state).is_none() {
+            // The old file has a gap, so the new one must not follow it in the manifest.
+            self.break_aof(&mut state);
+            return None;
+        } else if !state.is_whole {
+            aof.log.take(&mut state.unwritten);
+            (state.unwritten, state.files) = Default::default();
+        }
+        aof.log.forget_db();
+        let next = state.next.take().filter(|_| is_on);
+        state.files.extend(next);
+        state.size_at_cut = state.size;
+        self.set_gate(Gate::APPENDING, is_on);
+        Some(state.generation)
+    }
+
+    /// Notes that the manifest names a new base of `size` bytes, and the file that is being appended to.
+    pub(super) fn adopt_base(&self, state: &mut State, size: u64) {
+        state.size = size + state.size - state.size_at_cut;
+        (state.is_whole, state.base_size) = (!state.files.is_empty(), state.size);
+    }
+
+    /// Stops appending. The files stay as they are, whole up to here. Every shard is held.
+    pub(crate) fn close_aof(&self) {
+        let (aof, mut state) = (&self.files.aof, self.files.aof.state.lock());
+        self.commit_aof(&mut state);
+        self.set_gate(Gate::APPENDING, false);
+        self.set_aof_fault(None);
+        aof.log.restart(aof.log.end(), None);
+        (state.unwritten, state.files) = Default::default();
+        self.break_aof(&mut state);
+    }
+
+    /// Notes that only a rewrite that starts from now on can make the AOF whole.
+    fn break_aof(&self, state: &mut State) {
+        (state.is_whole, state.generation) = (false, state.generation + 1);
+        if state.next.take().is_some() {
+            self.files.tasks.lock().rewrite.started = None;
+        }
+    }
+}
+
+fn sync(files: &[Arc<dyn File>]) -> std::io::Result<()> {
+    files.iter().try_for_each(|file| file.sync())
+}

@@ -1,0 +1,149 @@
+//! Snapshots and the AOF, in Redis's formats.
+//!
+//! Workers make the bytes of a [`snapshot`] and append to the [`aof`]. The [`scribe`], on a thread of its own, does
+//! the slow work on files. The steward decides when. A file gets its name only once it is whole and synced.
+
+mod aof;
+mod loader;
+mod manifest;
+mod scribe;
+mod snapshot;
+mod startup;
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use parking_lot::Mutex;
+
+pub use loader::Loader;
+pub use scribe::write_all;
+pub use snapshot::{Snapshots, Walk};
+
+use crate::engine::Gate;
+use crate::host::{Disk, Nanos};
+use crate::keyspace::Env;
+use crate::stats::Stat;
+
+/// The wait before a failed task is tried again unasked.
+const RETRY: Nanos = Nanos::from_secs(5);
+
+/// A kind of work that makes a file from a snapshot.
+#[derive(Clone, Default)]
+pub struct Task {
+    pub is_wanted: bool,
+    pub started: Option<Nanos>,
+    /// How many have ended, well or not.
+    pub ended: u64,
+    /// When the last ended, and how long it took.
+    pub last: Option<(Nanos, Nanos)>,
+    pub fault: Option<String>,
+}
+
+impl Task {
+    pub fn is_pending(&self) -> bool {
+        self.is_wanted || self.started.is_some()
+    }
+
+    /// Returns whether it was waiting to start.
+    fn start(&mut self, now: Nanos) -> bool {
+        let starts = self.started.is_none() && std::mem::take(&mut self.is_wanted);
+        self.started = self.started.or(starts.then_some(now));
+        starts
+    }
+
+    fn end(&mut self, now: Nanos, fault: Option<String>) {
+        self.last = Some((now, now - self.started.take().unwrap_or(now)));
+        (self.ended, self.fault) = (self.ended + 1, fault);
+    }
+
+    fn suggest(&mut self, now: Nanos) {
+        let is_resting = self.fault.is_some() && self.last.is_some_and(|(ended, _)| now < ended + RETRY);
+        self.is_wanted |= self.started.is_none() && !is_resting;
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Tasks {
+    pub save: Task,
+    pub rewrite: Task,
+    /// The uptime and Unix second of the last good save.
+    pub saved_at: (Nanos, i64),
+    /// The count of changes that it holds.
+    pub changes_saved: u64,
+    pub keys_loaded: u64,
+    pub keys_expired_at_load: u64,
+}
+
+/// How far a load has come.
+#[derive(Default)]
+pub struct Progress {
+    pub started_micros: AtomicU64,
+    pub done: AtomicU64,
+    pub total: AtomicU64,
+}
+
+#[derive(Default)]
+pub struct Files {
+    pub aof: aof::Aof,
+    pub tasks: Mutex<Tasks>,
+    pub progress: Progress,
+    /// Whether the load at startup is over.
+    pub has_started: AtomicBool,
+    scribe: scribe::Scribe,
+}
+
+impl Files {
+    pub fn new(unix_micros: i64) -> Self {
+        let tasks = Tasks { saved_at: (Nanos(0), unix_micros / 1_000_000), ..Tasks::default() };
+        Self { tasks: Mutex::new(tasks), ..Self::default() }
+    }
+}
+
+/// Makes an error name its file.
+fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+/// Nothing, for a file that is not there.
+fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    result.map(Some).or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(None) } else { Err(error) })
+}
+
+fn claim(disk: &dyn Disk, path: &Path) -> io::Result<()> {
+    const TAKEN: &str = "another server is using it; give each server a dir of its own, or turn saving off with \
+        --save \"\"";
+    let explain = |error: io::Error| match error.kind() {
+        kind @ ErrorKind::WouldBlock => io::Error::new(kind, TAKEN),
+        _ => error,
+    };
+    disk.claim(path).map_err(explain).map_err(about(path))
+}
+
+impl Env<'_> {
+    /// Decides which files are due. Every shard is held.
+    pub fn tend_files(&mut self) {
+        let (engine, config, now) = (self.engine, &self.config, self.time.uptime);
+        if engine.host.disk().is_none() || engine.gate().contains(Gate::PARTIAL) {
+            return;
+        }
+        let aof = &engine.files.aof;
+        if !config.appendonly && engine.gate().contains(Gate::APPENDING) {
+            engine.close_aof();
+        }
+        let is_rewrite_due = config.appendonly && aof.needs_rewrite(config);
+        let mut tasks = engine.files.tasks.lock();
+        let (age, changes) = (now - tasks.saved_at.0, engine.stats.total(Stat::Changes) - tasks.changes_saved);
+        let is_failing = tasks.save.fault.is_some();
+        // Writes may be refused after a failure, so no number of changes is waited for.
+        if config.save.points.iter().any(|&[seconds, least]| is_failing || age.secs() >= seconds && changes >= least) {
+            tasks.save.suggest(now);
+        }
+        if is_rewrite_due {
+            tasks.rewrite.suggest(now);
+        }
+        if tasks.rewrite.start(now) {
+            engine.files.scribe.push(engine, scribe::Job::Prepare);
+        }
+    }
+}
