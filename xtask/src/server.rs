@@ -11,10 +11,6 @@ use anyhow::{Result, bail, ensure};
 use crate::client::{self, Client};
 use crate::process::Process;
 
-pub fn free_port() -> Result<u16> {
-    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
-}
-
 pub struct Server {
     pub process: Process,
     pub port: u16,
