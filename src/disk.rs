@@ -1,6 +1,6 @@
 //! Data files on the real file system.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -69,11 +69,10 @@ impl Disk for FileSystem {
     /// A lock on the file itself would be lost when a new one takes its name, so it is on a hidden file beside it.
     fn claim(&self, path: &Path) -> io::Result<()> {
         let path = path.with_file_name(format!(".{}.lock", path.file_name().ok_or(ErrorKind::InvalidInput)?.display()));
-        let (mut claims, absolute) = (self.claims.lock(), std::path::absolute(&path)?);
-        if !claims.contains_key(&absolute) {
+        if let Entry::Vacant(claim) = self.claims.lock().entry(std::path::absolute(&path)?) {
             let file = open_private(&path)?;
             file.try_lock()?;
-            claims.insert(absolute, file);
+            claim.insert(file);
         }
         Ok(())
     }
