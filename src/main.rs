@@ -15,6 +15,7 @@ mod dial;
 mod disk;
 mod event_loop;
 mod host;
+mod http;
 mod limits;
 mod listeners;
 mod log;
@@ -89,6 +90,7 @@ fn run(cli: &cli::Cli) -> Result<()> {
     let system = Arc::new(System::new(doors, listeners, file, signals.handle()));
     let seed = getrandom::u64().map_err(|error| anyhow::anyhow!("the system gave no random seed: {error}"))?;
     let engine = Arc::new(Engine::new(config.clone(), seed, system.clone()));
+    http::start(&engine, &system)?;
     for (index, event_loop) in loops.into_iter().enumerate() {
         spawn(&format!("worker-{index}"), WORKER_STACK, &engine, move |engine| event_loop.run(engine, index))?;
     }

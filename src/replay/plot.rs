@@ -18,7 +18,9 @@ pub fn svg(runs: &[Run]) -> Result<String> {
 }
 
 fn draw(runs: &[Run], backend: SVGBackend) -> Result<()> {
-    let policies: Vec<_> = runs.chunk_by(|a, b| a.policy == b.policy).collect();
+    let mut policies: Vec<_> = runs.chunk_by(|a, b| a.policy == b.policy).collect();
+    // The best lead the legend, get the strongest colours, and are drawn on top.
+    policies.sort_by_key(|runs| runs.iter().map(|run| run.outcome.misses).sum::<u64>());
     let point = |run: &Run| (run.config.maxmemory as f64, run.outcome.miss_ratio().unwrap_or(0.0));
     let sizes: Vec<_> = policies[0].iter().map(|run| point(run).0).collect();
     let top = runs.iter().map(|run| point(run).1 * 1.08).fold(0.01, f64::max).min(1.02);
@@ -42,7 +44,7 @@ fn draw(runs: &[Run], backend: SVGBackend) -> Result<()> {
         .y_desc("miss ratio")
         .x_label_formatter(&|&bytes| ByteSize(bytes as usize).to_string())
         .draw()?;
-    for (index, runs) in policies.iter().enumerate() {
+    for (index, runs) in policies.iter().enumerate().rev() {
         // The palette's third colour is a yellow that white swallows.
         let colour = Palette99::pick(if index < 2 { index } else { index + 1 });
         chart.draw_series(LineSeries::new(runs.iter().map(point), colour.stroke_width(2)))?;

@@ -5,6 +5,7 @@ mod server;
 mod access;
 mod concurrency;
 mod crashes;
+mod http;
 mod limits;
 mod memory;
 mod persistence;

@@ -22,6 +22,11 @@ pub struct Product {
 }
 
 impl Product {
+    /// For what it does other than serve.
+    pub fn command(&self) -> Command {
+        Command::new(&self.binary)
+    }
+
     /// For memory: on every core, so with as many workers as the server takes by default.
     pub fn start(&self, settings: &str) -> Result<Server> {
         Server::start(&self.binary, settings, &self.cores)

@@ -4,6 +4,7 @@ mod clients;
 mod data;
 mod expiry;
 mod footprint;
+mod insight;
 mod lab;
 mod limit;
 mod load;
@@ -51,8 +52,16 @@ struct Group {
     benchmarks: &'static [Benchmark],
 }
 
-const GROUPS: [Group; 7] =
-    [throughput::GROUP, footprint::GROUP, expiry::GROUP, traces::GROUP, limit::GROUP, reclaim::GROUP, clients::GROUP];
+const GROUPS: [Group; 8] = [
+    throughput::GROUP,
+    footprint::GROUP,
+    expiry::GROUP,
+    traces::GROUP,
+    limit::GROUP,
+    reclaim::GROUP,
+    clients::GROUP,
+    insight::GROUP,
+];
 
 /// Too long to run unless asked for by its own name.
 const ONLY_WHEN_NAMED: &str = "churn";

@@ -25,13 +25,13 @@ pub const GROUP: Group =
 const SIZES: [usize; 4] = [1, 5, 10, 25];
 
 /// Reads a key, and stores it if it was missing, with no round trip in between.
-const READ_THROUGH: &[&[u8]] = &[b"NX", b"GET"];
+pub const READ_THROUGH: &[&[u8]] = &[b"NX", b"GET"];
 
-struct Trace {
-    name: String,
+pub struct Trace {
+    pub name: String,
     /// Keys, numbered from 0 in order of first appearance.
-    requests: Vec<usize>,
-    distinct: usize,
+    pub requests: Vec<usize>,
+    pub distinct: usize,
 }
 
 impl Trace {
@@ -45,7 +45,7 @@ impl Trace {
         Ok(Self { name: name.into(), requests, distinct })
     }
 
-    fn read_all(folder: &Path, lab: &Lab) -> Result<Vec<Self>> {
+    pub fn read_all(folder: &Path, lab: &Lab) -> Result<Vec<Self>> {
         let mut traces = Vec::new();
         for entry in fs::read_dir(folder).with_context(|| folder.display().to_string())? {
             let entry = entry?;

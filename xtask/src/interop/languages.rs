@@ -22,7 +22,7 @@ pub struct Toolchain {
 
 pub const LANGUAGES: [Language; 3] = [
     Language { name: "python", scenarios: &["django", "rq", "limits", "redis-py", "tls"], install: python },
-    Language { name: "node", scenarios: &["bullmq", "ioredis"], install: node },
+    Language { name: "node", scenarios: &["bullmq", "ioredis", "dashboard"], install: node },
     Language { name: "ruby", scenarios: &["sidekiq"], install: ruby },
 ];
 
@@ -58,13 +58,18 @@ fn python() -> Result<Toolchain> {
     })
 }
 
-/// Node looks for packages beside the source, so the source is copied to where they are installed.
+/// Node looks for packages beside the source, so the source is copied to where they are installed. The
+/// dashboard's own scripts and styles go with it, to be checked by the same tools.
 fn node() -> Result<Toolchain> {
     let folder = install::cache("node")?;
     fs::create_dir_all(&folder)?;
     let mut biome = command(folder.join("node_modules/.bin/biome"), "ci --config-path", &folder);
-    for file in fs::read_dir(install::source("interop/node"))? {
+    let (scenarios, page) = (install::source("interop/node"), install::source("src/http/assets"));
+    for file in fs::read_dir(scenarios)?.chain(fs::read_dir(page)?) {
         let file = file?;
+        if file.file_type()?.is_dir() {
+            continue;
+        }
         let copy = folder.join(file.file_name());
         fs::copy(file.path(), &copy)?;
         biome.arg(copy);
@@ -73,8 +78,9 @@ fn node() -> Result<Toolchain> {
     process::run(&mut command("npm", npm, &folder))?;
     let tsc = |options| command(folder.join("node_modules/.bin/tsc"), options, &folder);
     process::run(&mut tsc("--noCheck --project"))?;
+    let page = command(folder.join("node_modules/.bin/tsc"), "--project", folder.join("tsconfig.page.json"));
     Ok(Toolchain {
-        linters: vec![("biome", biome), ("tsc", tsc("--noEmit --project"))],
+        linters: vec![("biome", biome), ("tsc", tsc("--noEmit --project")), ("tsc, the dashboard", page)],
         scenario: Box::new(move |name| command("node", "", folder.join(format!("out/{name}.js")))),
     })
 }

@@ -11,12 +11,12 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 
-use crate::install::EbbOption;
+use crate::install::{EbbOption, on_path};
 use crate::process::Process;
-use crate::server::Server;
+use crate::server::{Server, free_port};
 use languages::{LANGUAGES, Language};
 use payloads::Peer;
 use tools::TOOLS;
@@ -87,8 +87,9 @@ fn run_language(language: &Language, ebb: &Path, options: &Options, tally: &mut 
     }
     for name in scenarios {
         tally.check_with_workers(name, |workers| {
-            let server = start_ebb(ebb, workers)?;
             let mut scenario = (toolchain.scenario)(name);
+            let server =
+                if *name == "dashboard" { start_site(ebb, workers, &mut scenario)? } else { start_ebb(ebb, workers)? };
             let secured = (*name == "tls").then(|| tls::Secured::open(&server)).transpose()?;
             if let Some(tls::Secured { port, folder }) = &secured {
                 scenario.env("EBB_TLS_PORT", port.to_string()).env("EBB_CERTIFICATES", folder.path());
@@ -106,6 +107,14 @@ fn output_of(command: &Command) -> Result<String> {
 
 fn start_ebb(binary: &Path, workers: usize) -> Result<Server> {
     Server::start(binary, &format!("--io-threads {workers}"), &[])
+}
+
+/// Starts Ebb with an HTTP port, and tells `scenario` of that and of a browser.
+fn start_site(binary: &Path, workers: usize, scenario: &mut Command) -> Result<Server> {
+    let chromium = on_path("chromium").or_else(|| on_path("chromium-browser"));
+    let (chromium, port) = (chromium.context("the dashboard's test needs `chromium` on the PATH")?, free_port()?);
+    scenario.env("CHROMIUM", chromium).env("EBB_HTTP_PORT", port.to_string());
+    Server::start(binary, &format!("--io-threads {workers} --http-port {port}"), &[])
 }
 
 #[derive(Default)]

@@ -52,6 +52,10 @@ settings! {
     bind: Vec<String> = "127.0.0.1 -::1", Live, List;
     /// The TCP port, or 0 for none.
     port: u16 = "6379", Live, Int(0, 65535);
+    /// The port for the dashboard, `/metrics` and `/healthz`, or 0 for none.
+    http_port: u16 = "0", Startup, Int(0, 65535);
+    /// The addresses that `http-port` listens on. `*` is every IPv4 address.
+    http_bind: Vec<String> = "127.0.0.1", Startup, List;
     /// The path of a Unix socket to listen on.
     unixsocket: String = "", Startup, Text;
     /// The Unix socket's permissions, in octal, or 0 to follow the umask.

@@ -4,7 +4,7 @@ use ebb_resp::words::quote;
 use ebb_store::Tally;
 
 use super::Curve;
-use super::units::{ByteSize, Percent};
+use super::units::{ByteSize, Count, Percent};
 use crate::config::Order;
 use crate::keyspace::Keyspace;
 use crate::stats::Stat;
@@ -21,8 +21,13 @@ pub fn advise(db: &mut Keyspace) -> Vec<String> {
     let (used, limit, policy) =
         (ByteSize(db.env.engine.memory.used()), db.config().maxmemory, db.config().maxmemory_policy);
     let mut lines = vec![match limit {
-        0 => format!("Ebb uses {used} for {} keys, and has no limit.", tally.keys),
-        _ => format!("Ebb uses {used} of {} for {} keys, under {}.", ByteSize(limit), tally.keys, policy.name()),
+        0 => format!("Ebb uses {used} for {} keys, and has no limit.", Count(tally.keys as u64)),
+        _ => format!(
+            "Ebb uses {used} of {} for {} keys, under {}.",
+            ByteSize(limit),
+            Count(tally.keys as u64),
+            policy.name()
+        ),
     }];
     match curve {
         Ok(curve) => lines.extend(sizing(&curve, limit > 0).into_iter().chain(best_rival(&curve, policy.name()))),
@@ -35,7 +40,7 @@ pub fn advise(db: &mut Keyspace) -> Vec<String> {
 fn sizing(curve: &Curve, has_limit: bool) -> Vec<String> {
     let (smaller, [(_, now), larger @ ..]) = curve.points.split_at(curve.points.len() / 2) else { return Vec::new() };
     let at = |&(bytes, ratio): &(usize, f64)| format!("{} would miss {}", ByteSize(bytes), Percent(ratio));
-    let mut lines = vec![format!("Of about {:.0} recent reads, {} missed.", curve.reads, Percent(*now))];
+    let mut lines = vec![format!("Of {} recent reads, {} missed.", Count(curve.reads as u64), Percent(*now))];
     let (twice, most) = (&larger[0], &larger[larger.len() - 1]);
     if has_limit {
         lines.push(match larger.iter().find(|(_, ratio)| ratio - most.1 < NOTICEABLE) {
@@ -58,7 +63,7 @@ fn best_rival(curve: &Curve, present: &str) -> Option<String> {
         rivals.iter().map(|(policy, ratio)| format!("{} would miss {}", policy.name(), Percent(*ratio))).collect();
     let &(best, ratio) = rivals.first()?;
     let verdict = if now - ratio >= NOTICEABLE { format!("Try {}", best.name()) } else { format!("Keep {present}") };
-    Some(format!("{verdict}: at this size, {}.", each.join(", and ")))
+    Some(format!("At this size, {}. {verdict}.", each.join(", and ")))
 }
 
 fn warnings(db: &mut Keyspace, tally: &Tally) -> Vec<String> {
@@ -79,7 +84,7 @@ fn warnings(db: &mut Keyspace, tally: &Tally) -> Vec<String> {
         ));
     }
     if let Some(refused) = engine.stats.errors().get("OOM") {
-        warnings.push(format!("{refused} commands were refused for want of memory."));
+        warnings.push(format!("{} commands were refused for want of memory.", Count(*refused)));
     }
     for (name, prefix) in db.prefixes(1).into_iter().take_while(|(_, it)| it.held.bytes >= tally.bytes as f64 / 20.0) {
         let growth = prefix.growth.min(prefix.held.keys);
@@ -89,15 +94,15 @@ fn warnings(db: &mut Keyspace, tally: &Tally) -> Vec<String> {
         {
             let subject =
                 if name.is_empty() { "keys with no prefix".into() } else { format!("keys under {}", quote(&name)) };
-            let bytes = ByteSize(prefix.held.bytes as usize);
-            warnings.push(format!("{subject} have no TTL and are growing: about {growth:.0} more, and now {bytes}."));
+            let (growth, bytes) = (Count(growth as u64), ByteSize(prefix.held.bytes as usize));
+            warnings.push(format!("{subject} have no TTL and are growing: about {growth} more, and now {bytes}."));
         }
     }
     let removed = [("expired", Stat::ExpiredKeys), ("were evicted", Stat::EvictedKeys)];
     for ((verb, stat), unread) in removed.into_iter().zip(db.causes().unread()) {
         let total = engine.stats.total(stat);
         if total >= MANY_KEYS && unread > total / 4 * 3 {
-            let share = Percent(unread as f64 / total as f64);
+            let (share, total) = (Percent(unread as f64 / total as f64), Count(total));
             warnings.push(format!(
                 "of {total} keys that {verb}, {share} had never been read, and may not be worth storing."
             ));

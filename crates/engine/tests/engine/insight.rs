@@ -222,7 +222,7 @@ fn advice_weighs_more_memory_and_another_policy() {
     read_through(&mut db, trace, |_| (200, ""));
     let advice = db.run("MEMORY ADVISE").text();
     assert!(
-        advice.contains("With twice the memory, 2 MB would miss 6") && advice.contains("\nTry allkeys-"),
+        advice.contains("With twice the memory, 2 MB would miss 6") && advice.contains(". Try allkeys-"),
         "{advice}"
     );
     assert!(advice.contains("had never been read"), "{advice}");
