@@ -126,6 +126,6 @@ impl Host for System {
     }
 
     fn dial(&self, address: &Address, timeout: Duration, patience: Duration) -> io::Result<Box<dyn Line>> {
-        crate::dial::dial(address, timeout, patience)
+        crate::dial::dial(address, self.listeners.client_tls(), timeout, patience)
     }
 }

@@ -15,7 +15,7 @@ use ebb_engine::config::Config;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Registry, Token};
 use parking_lot::Mutex;
-use rustls::ServerConfig;
+use rustls::ClientConfig;
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 
 use crate::event_loop::Door;
@@ -29,11 +29,11 @@ pub struct Sockets {
     /// Those of `port`, and those of `tls-port`.
     tcp: [Vec<Socket>; 2],
     unix: Option<Socket>,
-    tls: Option<Arc<ServerConfig>>,
+    tls: tls::Setup,
 }
 
 pub fn bind(config: &Config) -> Result<Sockets> {
-    let tls = tls::server_config(config)?;
+    let tls = tls::Setup::new(config)?;
     let unix = (!config.unixsocket.is_empty()).then(|| bind_unix(config));
     let tcp = bind_tcp(config)?;
     let unix = unix.transpose().with_context(|| format!("cannot listen on {}", config.unixsocket))?;
@@ -117,7 +117,7 @@ impl Listeners {
 
     /// Takes up new addresses and certificates, all or none. Open connections keep what they have.
     pub fn reconfigure(&self, old: &Config, new: &Config) -> Result<()> {
-        let tls = (new.tls_version != old.tls_version).then(|| tls::server_config(new));
+        let tls = (new.tls_version != old.tls_version).then(|| tls::Setup::new(new));
         let tls = tls.transpose().context("Unable to update TLS configuration")?;
         let sockets = &mut *self.sockets.lock();
         if (new.port, new.tls_port, &new.bind) != (old.port, old.tls_port, &old.bind) {
@@ -127,6 +127,11 @@ impl Listeners {
             sockets.tls = tls;
         }
         Ok(())
+    }
+
+    /// What the connections that the server makes are secured with, if anything.
+    pub fn client_tls(&self) -> Option<Arc<ClientConfig>> {
+        self.sockets.lock().tls.client.clone()
     }
 
     /// Moves to new ports or addresses, or stays with the old.
@@ -167,7 +172,7 @@ impl Listeners {
     fn accept(&self) -> io::Result<Option<(Arrival, SockAddr)>> {
         let Sockets { tcp: [plain, secure], unix, tls } = &*self.sockets.lock();
         let plain = plain.iter().chain(unix).map(|listener| (listener, &None));
-        for (listener, tls) in plain.chain(secure.iter().map(|listener| (listener, tls))) {
+        for (listener, tls) in plain.chain(secure.iter().map(|listener| (listener, &tls.server))) {
             match listener.accept() {
                 Ok((socket, address)) => return Ok(Some((Arrival { socket, tls: tls.clone() }, address))),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}

@@ -69,6 +69,15 @@ pub fn server_identity(config: &Config, provider: &CryptoProvider) -> Result<Arc
     identity("tls", [&config.tls_cert_file, &config.tls_key_file, &config.tls_key_file_pass], provider)
 }
 
+/// What the server shows when it is the client: a certificate for that purpose, or else its own, or else none.
+pub fn client_identity(config: &Config, provider: &CryptoProvider) -> Result<Option<Arc<SingleCertAndKey>>> {
+    if config.tls_client_cert_file.is_empty() {
+        return (!config.tls_cert_file.is_empty()).then(|| server_identity(config, provider)).transpose();
+    }
+    let values = [&*config.tls_client_cert_file, &config.tls_client_key_file, &config.tls_client_key_file_pass];
+    identity("tls-client", values, provider).map(Some)
+}
+
 /// The authorities whose certificates are trusted.
 pub fn authorities(config: &Config) -> Result<Arc<RootCertStore>> {
     let (mut roots, file, dir) = (RootCertStore::empty(), &config.tls_ca_cert_file, &config.tls_ca_cert_dir);

@@ -3,22 +3,49 @@
 mod ciphers;
 mod files;
 mod session;
+mod verifier;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use ebb_engine::config::{ClientCertificates, Config};
-use rustls::ServerConfig;
 use rustls::server::{NoServerSessionStorage, ServerSessionMemoryCache, StoresServerSessions, WebPkiClientVerifier};
+use rustls::{ClientConfig, ServerConfig};
 
 pub use session::Session;
 
-/// Reads the files that the settings name. There is nothing to set up unless `tls-port` is set.
-pub fn server_config(config: &Config) -> Result<Option<Arc<ServerConfig>>> {
-    if config.tls_port == 0 {
-        return Ok(None);
+/// For the connections that are accepted on `tls-port`, and those that are made under `tls-replication`.
+pub struct Setup {
+    pub server: Option<Arc<ServerConfig>>,
+    pub client: Option<Arc<ClientConfig>>,
+}
+
+impl Setup {
+    /// Reads the files that the settings name, if anything needs them.
+    pub fn new(config: &Config) -> Result<Self> {
+        let server = (config.tls_port != 0).then(|| server_config(config)).transpose()?;
+        Ok(Self { server, client: config.tls_replication.then(|| client_config(config)).transpose()? })
     }
+}
+
+fn client_config(config: &Config) -> Result<Arc<ClientConfig>> {
+    let provider = Arc::new(ciphers::provider(config)?);
+    let algorithms = provider.signature_verification_algorithms;
+    let verifier = verifier::AnyName { authorities: files::authorities(config)?, algorithms };
+    let identity = files::client_identity(config, &provider)?;
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_protocol_versions(&ciphers::versions(config)?)
+        .context("tls-protocols")?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    Ok(Arc::new(match identity {
+        Some(identity) => builder.with_client_cert_resolver(identity),
+        None => builder.with_no_client_auth(),
+    }))
+}
+
+fn server_config(config: &Config) -> Result<Arc<ServerConfig>> {
     let provider = Arc::new(ciphers::provider(config)?);
     let identity = files::server_identity(config, &provider)?;
     let verifier =
@@ -39,7 +66,7 @@ pub fn server_config(config: &Config) -> Result<Option<Arc<ServerConfig>>> {
     } else {
         Arc::new(NoServerSessionStorage {})
     };
-    Ok(Some(Arc::new(server)))
+    Ok(Arc::new(server))
 }
 
 /// Sessions that clients may resume, each for a limited time, since resuming does not check the certificate again.

@@ -52,6 +52,21 @@ fn config_rewrite_stores_users_as_hashes() {
 }
 
 #[test]
+fn the_aof_and_a_replica_need_no_rights_and_no_new_names() {
+    let renames = "--appendonly yes --rename-command set put --rename-command del drop";
+    let (primary, replica) = (Server::start(renames), Server::start("--user default on nopass allkeys +@all -set"));
+    replica.follow(&primary);
+    let mut client = primary.connect();
+    client.rest();
+    ["PUT kept 1", "PUT gone 1", "DROP gone", "PUT dead 1 PXAT 1"].into_iter().for_each(|command| client.run(command));
+    replica.catch_up(&primary);
+    let restarted = Server::start_in(primary.kill(), "", &format!("{renames} --user default on nopass +keys"));
+    for server in [replica, restarted] {
+        assert_eq!(server.connect().get::<Vec<String>>("KEYS *"), ["kept"]);
+    }
+}
+
+#[test]
 fn users_that_cannot_be_loaded_stop_the_start() {
     let files = [("users.acl", "user a on\nuser b on hunter2\n")];
     assert!(

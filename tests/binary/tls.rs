@@ -9,7 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, ClientConnection, HandshakeKind, RootCertStore, StreamOwned};
 
-use crate::server::{PATIENCE, Server, eventually, folder, free_port, refusal};
+use crate::server::{Client, PATIENCE, Server, eventually, folder, free_port, refusal};
 
 const FILES: &str = "--tls-cert-file server.crt --tls-key-file server.key --tls-ca-cert-file ca.crt";
 
@@ -188,6 +188,34 @@ fn versions_ciphers_and_resumption_follow_the_settings() {
         assert!(format!("{:?}", again.0.conn.negotiated_cipher_suite()).contains(suite), "{settings}");
         assert_eq!(again.0.conn.handshake_kind(), Some(kind), "{settings}");
     }
+}
+
+#[test]
+fn a_replica_and_migrate_use_tls_and_trust_only_the_authority() {
+    let (ca, other) = (Authority::new(), Authority::new());
+    let (primary, port) = ca.start("--tls-auth-clients-user CN --requirepass secret --user copy on allkeys +@all");
+    let mut client = Client::open(&format!("redis://:secret@127.0.0.1:{}", primary.port)).unwrap();
+    client.run(&format!("SET large {}", "x".repeat(3 << 20)));
+    let [cert, key] = ca.issue("copy");
+    let start = |authority: &Authority| {
+        let (server, port) = authority.start("--tls-replication yes");
+        fs::write(server.path("copy.pem"), cert.clone() + &key).unwrap();
+        server.connect().run("CONFIG SET tls-client-cert-file copy.pem tls-client-key-file copy.pem");
+        (server, port)
+    };
+    let ((replica, replica_port), (stranger, _)) = (start(&ca), start(&other));
+    let (mut copy, migrate) = (replica.connect(), format!("MIGRATE 127.0.0.1 {port} moved 0 30000"));
+    stranger.connect().run("SET moved 1");
+    assert!(stranger.connect().error(&migrate).starts_with("IOERR"));
+    copy.run("SET moved 2");
+    copy.run(&migrate);
+
+    copy.run(&format!("REPLICAOF 127.0.0.1 {port}"));
+    eventually(|| copy.text("master_link_status") == "up");
+    client.run("INCR moved");
+    assert_eq!(client.get::<usize>("WAIT 1 30000"), 1);
+    assert_eq!((copy.get("STRLEN large"), copy.get("GET moved")), (3 << 20, 3));
+    assert!(client.text("slave0").contains(&format!("port={replica_port},")));
 }
 
 #[test]

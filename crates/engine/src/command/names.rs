@@ -103,3 +103,12 @@ impl Names {
         if command.accepts(request.len()) { Ok(command) } else { Err(Unresolved::Arity(command)) }
     }
 }
+
+impl Command {
+    /// The name as it was sent, unless that is from `rename-command`, and so would mean nothing to a log's reader.
+    #[inline]
+    pub fn name_to_log<'a>(&self, request: Request<'a>) -> &'a [u8] {
+        let own = self.syntax.split(' ').next().unwrap_or_default().as_bytes();
+        request.get(0).filter(|sent| sent.eq_ignore_ascii_case(own)).unwrap_or(own)
+    }
+}

@@ -87,6 +87,14 @@ settings! {
     tls_key_file: String = "", Live, Text;
     /// The key's password, if it is encrypted.
     tls_key_file_pass: String = "", Live, Text;
+    /// Use TLS for the link to a primary, and for MIGRATE.
+    tls_replication: bool = "no", Live, YesNo;
+    /// The certificate to show there, in place of the server's own.
+    tls_client_cert_file: String = "", Live, Text;
+    /// Its private key.
+    tls_client_key_file: String = "", Live, Text;
+    /// That key's password, if it is encrypted.
+    tls_client_key_file_pass: String = "", Live, Text;
     /// The certificates of the authorities to trust.
     tls_ca_cert_file: String = "", Live, Text;
     /// A directory of such certificates, named by `openssl rehash`.

@@ -166,7 +166,7 @@ impl Keyspace<'_> {
             // The system ran out of memory part of the way through, which a replica would not.
             command.keys_in(request).for_each(|(name, _)| self.log_whole_key(name));
         } else if has_changed && !is_told {
-            self.env.log(&[], request.iter());
+            self.env.log(&[command.name_to_log(request)], request.skip(1).iter());
         }
     }
 }

@@ -29,7 +29,8 @@ impl Dialogue {
                 applies.then(|| words.iter().filter(|word| !word.is_empty()).map(|&word| word.into()).collect()),
             );
         };
-        let port = if config.replica_announce_port == 0 { config.port } else { config.replica_announce_port };
+        let own_port = if config.tls_replication && config.tls_port != 0 { config.tls_port } else { config.port };
+        let port = if config.replica_announce_port == 0 { own_port } else { config.replica_announce_port };
         let (id, next) = replication.bookmark().map_or(("?".into(), -1), |it| (it.id, it.offset as i64 + 1));
         let takes_over = replication.state.lock().failover.is_some();
         add(true, &["PING"]);
