@@ -23,8 +23,18 @@ const SETUP: [&str; 12] = [
     "PFADD hll a b",
 ];
 /// These act on the server or on other connections by design.
-const SPARED: [&str; 9] =
-    ["REPLICAOF", "SLAVEOF", "SYNC", "PSYNC", "DEBUG", "CONFIG SET", "CLIENT PAUSE", "CLIENT KILL", "PFSELFTEST"];
+const SPARED: [&str; 10] = [
+    "SHUTDOWN",
+    "REPLICAOF",
+    "SLAVEOF",
+    "SYNC",
+    "PSYNC",
+    "DEBUG",
+    "CONFIG SET",
+    "CLIENT PAUSE",
+    "CLIENT KILL",
+    "PFSELFTEST",
+];
 
 /// Follows the syntax loosely: its keywords stay, and everything else becomes a key or an edge.
 fn improvise(syntax: &str, rng: &mut Rng) -> String {
