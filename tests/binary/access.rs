@@ -1,7 +1,9 @@
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
+use std::process::{Command, Stdio};
 
-use crate::server::{Client, Server, folder, refusal};
+use crate::server::{Client, EBB, Server, folder, free_port, refusal};
 
 fn log_in(server: &Server, user: &str, password: &str) -> redis::RedisResult<Client> {
     Client::open(&format!("redis://{user}:{password}@127.0.0.1:{}", server.port))
@@ -64,6 +66,22 @@ fn the_aof_and_a_replica_need_no_rights_and_no_new_names() {
     for server in [replica, restarted] {
         assert_eq!(server.connect().get::<Vec<String>>("KEYS *"), ["kept"]);
     }
+}
+
+#[test]
+fn a_replica_does_not_log_a_password_that_its_primary_quotes() {
+    let (primary, folder) = (Server::start("--rename-command auth login"), folder(&[]));
+    let port = primary.port.to_string();
+    let arguments = ["--port", &free_port().to_string(), "--masterauth", "hunter2", "--replicaof", "127.0.0.1", &port];
+    let mut replica = Command::new(EBB).args(arguments).current_dir(&folder).stdout(Stdio::piped()).spawn().unwrap();
+    let mut log = BufReader::new(replica.stdout.take().unwrap()).lines().map_while(Result::ok);
+    let line = log.find(|line| line.contains("is down"));
+    replica.kill().unwrap();
+    replica.wait().unwrap();
+    assert!(
+        line.as_ref().is_some_and(|line| line.contains("unknown command") && !line.contains("hunter2")),
+        "{line:?}"
+    );
 }
 
 #[test]

@@ -51,7 +51,9 @@ impl Dialogue {
     pub fn advance(&mut self, line: &mut dyn Line, buffer: &mut Buffer) -> io::Result<Option<Outcome>> {
         while let Some(answer) = take_line(buffer)? {
             let command = self.0.pop_front().expect("PSYNC ends the dialogue").swap_remove(0);
-            let refusal = || io::Error::other(format!("it answers {command} with: {answer}"));
+            // A server that lacks a command quotes its arguments, and those of AUTH must not reach the log.
+            let shown = answer.split(", with args").next().unwrap_or_default();
+            let refusal = || io::Error::other(format!("it answers {command} with: {shown}"));
             let is_id = |id: &str| id.len() == 40 && id.bytes().all(|digit| digit.is_ascii_alphanumeric());
             match (&*command, &answer.split(' ').collect::<Vec<_>>()[..]) {
                 ("PSYNC", ["+CONTINUE"]) => return Ok(Some(Outcome::Continue(None))),
