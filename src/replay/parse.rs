@@ -116,7 +116,7 @@ impl Parser<'_> {
     fn take(&mut self, raw: &[u8]) -> Result<()> {
         let line = raw.trim_ascii();
         // A spreadsheet saves an empty row as its separators.
-        if line.iter().all(is_separator) || !self.is_past_header && (line == b"#" || line.starts_with(b"# ")) {
+        if line.iter().all(is_separator) || !self.is_past_header && is_preamble(line) {
             return Ok(());
         }
         let format = *self.format.get_or_insert_with(|| Format::of(line));
@@ -149,7 +149,7 @@ impl Parser<'_> {
 
     /// `timestamp,key,key size,value size,client,operation,TTL`. A key may hold commas.
     fn take_twitter(&mut self, line: &[u8]) -> Result<()> {
-        let mut fields = line.rsplitn(6, |&byte| byte == b',');
+        let mut fields = line.strip_suffix(b",").unwrap_or(line).rsplitn(6, |&byte| byte == b',');
         let [ttl, operation, _client, value_size, key_size, start] =
             std::array::from_fn(|_| fields.next().unwrap_or(b""));
         let comma = memchr::memchr(b',', start)
@@ -202,6 +202,11 @@ impl Parser<'_> {
         self.recorder.record(micros, DbId(db as u32), &words, &mut self.batch);
         Ok(())
     }
+}
+
+/// A comment, or Excel's note of its separator.
+fn is_preamble(line: &[u8]) -> bool {
+    matches!(line, [b'#'] | [b'#', b' ', ..] | [b's', b'e', b'p', b'=', _])
 }
 
 fn is_monitor_greeting(line: &[u8]) -> bool {

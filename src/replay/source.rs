@@ -7,6 +7,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use liblzma::read::XzDecoder;
+use niffler::compression::Format;
 
 /// A line of MONITOR holds a whole value, at up to four characters a byte.
 const MAX_LINE: u64 = 256 << 20;
@@ -67,6 +69,11 @@ fn decode(mut bytes: impl Read + 'static) -> Result<Box<dyn Read>> {
     let mut start = Vec::new();
     let is_tiny = (&mut bytes).take(MAGIC as u64).read_to_end(&mut start)? < MAGIC;
     let whole: Box<dyn Read> = Box::new(Cursor::new(start).chain(bytes));
-    let plain = if is_tiny { whole } else { niffler::get_reader(whole).context("use gzip, xz or zstd")?.0 };
+    let plain = match if is_tiny { (whole, Format::No) } else { niffler::sniff(whole)? } {
+        (plain, Format::No) => plain,
+        // Niffler's own reader would stop, with no error, after the first of several files that were joined.
+        (packed, Format::Lzma) => Box::new(XzDecoder::new_multi_decoder(packed)),
+        (packed, _) => niffler::get_reader(packed).context("use gzip, xz or zstd")?.0,
+    };
     Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain)))
 }

@@ -62,7 +62,7 @@ fn a_trace_reads_the_same_however_it_was_saved() {
     let utf16: Vec<_> = "\u{feff}a,5\r\nb\r\na,5\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(counts(utf16), [1, 2]);
     for trace in
-        ["a\nb\na", "\u{feff}a,5\r\n\r\nb\t7\r\n,\r\na 5\r\n", "# note\nKey,Size\n\"a\",\"5\"\n\"b, c\";1\na,\n"]
+        ["a\nb\na", "\u{feff}a,5\r\n\r\nb\t7\r\n,\r\na 5\r\n", "sep=,\n# note\nKey,Size\n\"a\",\"5\"\n\"b, c\";1\na,\n"]
     {
         assert_eq!(counts(trace), [1, 2], "{trace:?}");
     }
@@ -70,6 +70,7 @@ fn a_trace_reads_the_same_however_it_was_saved() {
         let mut bytes = Vec::new();
         niffler::get_writer(Box::new(&mut bytes), format, Level::One).unwrap().write_all(cycle().as_bytes()).unwrap();
         assert_eq!(counts(&bytes), [8000, 2000]);
+        assert_eq!(counts(bytes.repeat(2)), [18_000, 2000]);
         assert!(replay(&bytes[..bytes.len() / 2], "--sizes 1mb").unwrap_err().contains("cannot be read"));
     }
     assert_eq!(counts("a"), [0, 1]);

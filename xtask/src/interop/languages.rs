@@ -105,6 +105,11 @@ const GEMS: [&str; 14] = [
 
 fn ruby() -> Result<Toolchain> {
     let (source, ruby, root) = (install::source("interop/ruby"), install::ruby()?, install::debian(&GEMS)?);
+    // This library looks for its table where Debian installs it, and otherwise beside its own source.
+    let data = root.join("usr/lib/ruby/data");
+    if !data.exists() {
+        std::os::unix::fs::symlink(root.join("usr/share/ruby-unicode-display-width"), data)?;
+    }
     let (rbs, rubocop) = (ruby.with_file_name("rbs"), root.join("usr/bin/rubocop"));
     let with_gems = move |options: &str, script: PathBuf| {
         let mut command = command(&ruby, options, script);

@@ -3,26 +3,30 @@
 use super::sample::Rate;
 use crate::host::Nanos;
 
-/// An event takes about a microsecond in all the miniatures together, so this is 1.5% of a core.
-const EVENTS_PER_SECOND: f64 = 15_000.0;
+/// An event takes one or two microseconds in all the miniatures together, so this is about 1% of a core.
+const EVENTS_PER_SECOND: f64 = 8000.0;
 /// What a quiet server saves up, so that a short burst does not thin its sample.
-const BURST: f64 = 100_000.0;
+const BURST: f64 = 60_000.0;
 /// The events that are watched before the rate is judged again.
 const TRIAL: f64 = 4096.0;
-/// At this rate the cost is a small share of the server's work, however fast that comes.
-const AFFORDABLE: Rate = Rate::one_in(64);
-/// A sample of fewer keys than this is widened, if the server is quiet.
-const FEW_KEYS: f64 = 400.0;
+/// With fewer keys than this the curve is rough. Such a sample is widened if the server is quiet, and under load is
+/// thinned only as far as the next rate.
+const FEW_KEYS: f64 = 256.0;
+/// At this rate the cost is a modest share of the server's work, however fast that comes.
+const AFFORDABLE: Rate = Rate::one_in(32);
+/// Followed keys with this much more than their share of the uses have a very hot one among them.
+const SKEW: f64 = 0.025;
 const REVIEW: Nanos = Nanos::from_secs(10);
 
 /// What has happened since the last decision, and how things stand.
 pub struct Load {
     pub now: Nanos,
     pub events: usize,
-    /// Reads and changes of all keys.
+    /// Reads, changes and removals of all keys.
     pub uses: u64,
     /// The lab's memory over its budget.
     pub fullness: f64,
+    /// As many keys of one size would give as good a sample as the server's do.
     pub keys: usize,
 }
 
@@ -40,22 +44,26 @@ pub struct Governor {
 impl Governor {
     pub fn decide(&mut self, rate: Rate, load: &Load) -> Rate {
         let seconds = |since: Nanos| (load.now - since).0 as f64 / 1e9;
-        self.debt = (self.debt - seconds(self.last) * EVENTS_PER_SECOND).max(0.0) + load.events as f64;
+        // A pause pays for little, or a server that is flat out half the time would spend twice as much meanwhile.
+        let paid = (seconds(self.last) * EVENTS_PER_SECOND).min(2.0 * load.events as f64 + 256.0);
+        self.debt = (self.debt - paid).max(0.0) + load.events as f64;
         (self.last, self.events, self.uses) =
             (load.now, self.events + load.events as f64, self.uses + load.uses as f64);
         let next = if load.fullness > 1.0 {
             rate.times(0.75)
         } else if self.debt > BURST {
             self.debt = BURST - TRIAL;
-            // Twice the expected share means that a very hot key is followed, and each halving may drop it.
-            let is_skewed = self.events > 2.0 * AFFORDABLE.share() * self.uses;
-            if rate > AFFORDABLE {
-                rate.times(0.5).max(AFFORDABLE)
+            // Each halving may drop the hot key.
+            let is_skewed = self.events > (rate.share() + SKEW) * self.uses;
+            let least = Rate::ALL.times(FEW_KEYS / load.keys.max(1) as f64).min(AFFORDABLE);
+            // The margin keeps a count of keys that drifts from causing one small thinning after another.
+            if rate > least.times(1.1) {
+                rate.times(0.5).max(least)
             } else {
                 rate.times(if is_skewed { 0.5 } else { 1.0 })
             }
         } else if load.now - self.since >= REVIEW {
-            let is_quiet = self.events < seconds(self.since) * EVENTS_PER_SECOND / 8.0 && load.fullness < 0.6;
+            let is_quiet = self.events < seconds(self.since) * EVENTS_PER_SECOND / 4.0 && load.fullness < 0.6;
             rate.times(if is_quiet && load.keys as f64 * rate.share() < FEW_KEYS { 2.0 } else { 1.0 })
         } else {
             return rate;
@@ -82,9 +90,11 @@ mod tests {
 
     #[test]
     fn the_rate_falls_only_as_far_as_the_traffic_demands() {
-        assert_eq!(settle(Rate::ALL, 100, 10_000, 1000, None), Rate::ALL);
-        assert_eq!(settle(Rate::ALL, 100, 100_000, 1000, None), Rate::one_in(8));
+        assert_eq!(settle(Rate::ALL, 100, 7000, 1000, None), Rate::ALL);
+        assert_eq!(settle(Rate::ALL, 100, 100_000, 1000, None), Rate::one_in(16));
         assert_eq!(settle(Rate::ALL, 100, 5_000_000, 1000, None), AFFORDABLE);
+        assert_eq!(settle(Rate::ALL, 100, 5_000_000, 1 << 16, None), Rate::one_in(256));
+        assert_eq!(settle(Rate::ALL, 100, 5_000_000, 1 << 24, None), Rate::one_in(1024));
     }
 
     #[test]
@@ -94,6 +104,6 @@ mod tests {
 
     #[test]
     fn a_quiet_server_widens_a_small_sample() {
-        assert_eq!(settle(Rate::one_in(1024), 200, 1000, 5000, None), Rate::one_in(8));
+        assert_eq!(settle(Rate::one_in(1024), 200, 1000, 5000, None), Rate::one_in(16));
     }
 }

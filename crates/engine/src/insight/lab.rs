@@ -23,7 +23,7 @@ const HALF_LIFE: Nanos = Nanos::from_secs(15 * 60);
 const ENOUGH_READS: f64 = 1000.0;
 /// The lab's memory is this and a 200th of the server's, up to a size that can be thinned in a few milliseconds.
 const LEAST_BUDGET: usize = 720 << 10;
-const MOST_BUDGET: usize = 2500 << 10;
+const MOST_BUDGET: usize = 1536 << 10;
 
 /// Counts since the statistics were reset. They are exact while every key is followed.
 #[derive(Clone, Copy, Default)]
@@ -92,6 +92,7 @@ struct Recent {
 struct Sizes {
     count: f64,
     bytes: f64,
+    squares: f64,
     log: f64,
     log_deviation: f64,
 }
@@ -101,8 +102,14 @@ impl Sizes {
         self.count = (self.count + 1.0).min(1024.0);
         let log = f64::from(bytes.max(1)).log2();
         self.bytes += (f64::from(bytes) - self.bytes) / self.count;
+        self.squares += (f64::from(bytes).powi(2) - self.squares) / self.count;
         self.log += (log - self.log) / self.count;
         self.log_deviation += ((log - self.log).abs() - self.log_deviation) / self.count;
+    }
+
+    /// 1 if all sizes are the same, and less the more that a few large keys outweigh the rest.
+    fn evenness(&self) -> f64 {
+        if self.squares > 0.0 { self.bytes.powi(2) / self.squares } else { 1.0 }
     }
 
     /// A size that is small for this traffic.
@@ -153,9 +160,10 @@ impl Lab {
         let budget = (LEAST_BUDGET + env.scale() / 200).min(MOST_BUDGET);
         // Fewer keys would not shrink what is fixed, so that takes no more than two thirds.
         let fullness = (self.heap() + self.allocated.min(budget * 2 / 3)) as f64 / budget as f64;
-        let keys = env.engine.beacons().map(|(_, beacon)| beacon.keys(false)).sum();
-        let load =
-            Load { now: env.time.uptime, events, uses: fresh.hits + fresh.misses + fresh.changes, fullness, keys };
+        let keys: usize = env.engine.beacons().map(|(_, beacon)| beacon.keys(false)).sum();
+        let uses = fresh.hits + fresh.misses + fresh.changes + fresh.expired + fresh.evicted;
+        let keys = (keys as f64 * self.sizes.evenness()) as usize;
+        let load = Load { now: env.time.uptime, events, uses, fullness, keys };
         let next = self.governor.decide(rate, &load);
         if next != rate {
             queue.set_rate(next);

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use ebb_store::{DbId, Key, UnixMillis};
+use smallvec::SmallVec;
 
 use super::sample::{Held, KeyId};
 use super::virtual_host::VirtualHost;
@@ -20,6 +21,8 @@ use crate::stats::Stats;
 const ONLY_SHARD: ShardId = ShardId(0);
 /// A record with a deadline and no padding.
 const SMALLEST_RECORD: usize = 24;
+/// Steps whose keys are prefetched together.
+const GROUP: usize = 32;
 const WEIGHT_LEN: usize = 4;
 /// Records come in a few sizes, each twice the last, since each size takes up a page.
 const DOUBLINGS: u32 = 5;
@@ -68,7 +71,7 @@ impl Miniature {
     }
 
     fn with<T>(&mut self, action: impl FnOnce(&mut Cache) -> T) -> T {
-        let mut cache = Cache { db: Keyspace::new(&self.engine, 0), host: &self.host };
+        let mut cache = Cache { db: Keyspace::new(&self.engine, 0), host: &self.host, value: [0; _] };
         let result = action(&mut cache);
         let store = &cache.shard().store;
         self.heap = store.used() + store.slack();
@@ -79,7 +82,16 @@ impl Miniature {
     /// Returns the misses. A key of `unit` bytes or fewer gets the smallest record.
     pub fn play(&mut self, steps: &[(KeyId, Nanos, Step)], capacity: usize, unit: u32) -> u32 {
         self.with(|cache| {
-            let misses = steps.iter().map(|&(id, at, step)| u32::from(cache.step(id, at, step, capacity, unit))).sum();
+            let mut misses = 0;
+            for group in steps.chunks(GROUP) {
+                // The server's own work has pushed the miniatures out of the processor's caches since the last batch.
+                let names: SmallVec<[_; GROUP]> = group.iter().map(|(id, ..)| id.0.to_le_bytes()).collect();
+                let keys: SmallVec<[_; GROUP]> = names.iter().map(|name| cache.db.key(name)).collect();
+                cache.db.prefetch(keys.iter());
+                for (&key, &(_, at, step)) in keys.iter().zip(group) {
+                    misses += u32::from(cache.step(key, at, step, capacity, unit));
+                }
+            }
             cache.expire();
             cache.tidy();
             misses
@@ -128,6 +140,7 @@ fn settings(server: &Config, maxmemory_policy: Policy) -> Config {
 struct Cache<'e> {
     db: Keyspace<'e>,
     host: &'e VirtualHost,
+    value: [u8; SMALLEST_RECORD << DOUBLINGS],
 }
 
 impl Cache<'_> {
@@ -143,13 +156,11 @@ impl Cache<'_> {
 
     /// Returns whether it was a miss.
     #[inline]
-    fn step(&mut self, id: KeyId, at: Nanos, step: Step, capacity: usize, unit: u32) -> bool {
+    fn step(&mut self, key: Key, at: Nanos, step: Step, capacity: usize, unit: u32) -> bool {
         // Deadlines are in milliseconds, so the clock need move no more finely.
         if self.host.advance_to(Nanos::from_millis(at.millis())) {
             self.db.refresh();
         }
-        let name = id.0.to_le_bytes();
-        let key = self.db.key(&name);
         let (look, held) = match step {
             Step::Read(look, held) => (Some(look), held),
             Step::Refill(held) => (Some(Look::Peek), Some(held)),
@@ -187,9 +198,8 @@ impl Cache<'_> {
 
     fn store(&mut self, key: Key, Held { bytes, ttl_millis }: Held, unit: u32) {
         let doublings = ((u64::from(bytes) * 3 / 2 / u64::from(unit)) | 1).ilog2().min(DOUBLINGS);
-        let mut value = [0; SMALLEST_RECORD << DOUBLINGS];
-        value[..WEIGHT_LEN].copy_from_slice(&bytes.to_le_bytes());
-        let value = &value[..(SMALLEST_RECORD << doublings) - SMALLEST_RECORD + WEIGHT_LEN];
+        self.value[..WEIGHT_LEN].copy_from_slice(&bytes.to_le_bytes());
+        let value = &self.value[..(SMALLEST_RECORD << doublings) - SMALLEST_RECORD + WEIGHT_LEN];
         let deadline = (ttl_millis > 0).then(|| UnixMillis(self.db.now().0 + i64::from(ttl_millis)));
         let mut entry = self.db.write(key);
         let old = entry.string().ok().flatten().map_or(0, weight_of);

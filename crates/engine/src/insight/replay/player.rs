@@ -11,7 +11,7 @@ use crate::stats::Stat;
 use crate::worker::Worker;
 
 /// Requests whose keys are prefetched together.
-const GROUP: usize = 32;
+const GROUP: usize = 16;
 const ONLY_SHARD: ShardId = ShardId(0);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,15 +49,20 @@ impl<'s> Player<'s> {
 
     pub fn play(&mut self, batch: &Batch) {
         let Simulation { engine, host } = self.simulation;
-        let (mut start, mut keys) = (0, Vec::with_capacity(GROUP));
+        let mut start = 0;
+        let mut name = |request: &Request| &batch.names[std::mem::replace(&mut start, request.end)..request.end];
+        let mut keyed = batch.requests.iter().map(|request| (request, engine.hasher.key(name(request))));
+        let (mut group, mut next) = (Vec::with_capacity(GROUP), Vec::with_capacity(GROUP));
+        let bucket = |(request, key): &(&Request, Key)| engine.hint(request.db, key.hash);
         // The thread's earlier allocations are not this cache's.
         ebb_store::take_allocated();
-        for group in batch.requests.chunks(GROUP) {
-            let mut name = |request: &Request| &batch.names[std::mem::replace(&mut start, request.end)..request.end];
-            keys.clear();
-            keys.extend(group.iter().map(|request| engine.hasher.key(name(request))));
-            self.worker.keyspace().prefetch(keys.iter());
-            for (request, &key) in group.iter().zip(&keys) {
+        // A group's buckets arrive while the group before it runs.
+        for _ in 0..=batch.len().div_ceil(GROUP) {
+            std::mem::swap(&mut group, &mut next);
+            group.iter().filter_map(bucket).for_each(|hint| hint.record().fetch());
+            next.extend(keyed.by_ref().take(GROUP));
+            next.iter().filter_map(bucket).for_each(|hint| hint.fetch());
+            for (request, key) in group.drain(..) {
                 if host.advance_to(request.at) {
                     self.worker.keyspace().refresh();
                 }
@@ -67,6 +72,7 @@ impl<'s> Player<'s> {
         }
         // Once a batch is enough: no read sees a dead key, and dead keys go before any is evicted.
         self.worker.background();
+        while engine.use_huge_page() {}
         engine.memory.overhead.add(ebb_store::take_allocated());
     }
 
