@@ -80,6 +80,7 @@ impl Context<'_, '_> {
         // What is held stays held through a quick command that needs nothing, since the next may want it again.
         if !queues && (shards != ShardSet::EMPTY || !command.is(Flags::FAST)) {
             self.db.locks.acquire(shards)?;
+            self.db.prepare_for_lookups()?;
         }
         if flags.contains(Flags::WRITE) && !queues {
             self.db.widen_for_waiters(call)?;
@@ -239,10 +240,16 @@ impl Context<'_, '_> {
         let mark = self.reply.len();
         self.db.env.command = command;
         let was_gathering = self.db.env.is_logging().then(|| self.db.start_call());
-        let result = (command.handler)(self, &mut Args::new(request, command.words, &engine.hasher, hash));
+        let is_guarded = self.db.env.gate.contains(Gate::GUARDED) && command.is(Flags::WRITE);
+        let result = if is_guarded { self.db.check_rules(call) } else { Ok(()) };
+        let result =
+            result.and_then(|()| (command.handler)(self, &mut Args::new(request, command.words, &engine.hasher, hash)));
         if let Some(was_gathering) = was_gathering {
             self.db.log_call(call, !matches!(result, Ok(()) | Err(Error::Blocked)));
+            self.db.feed();
             self.db.env.end_effects(was_gathering);
+        } else {
+            self.db.feed();
         }
         let is_blocked = result.is_err_and(|error| self.fail(command, error, mark));
 

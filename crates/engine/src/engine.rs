@@ -10,7 +10,7 @@ use crate::client::{Pause, Registry};
 use crate::commands::Scripts;
 use crate::config::Config;
 use crate::diagnostics::Diagnostics;
-use crate::eviction::AccessClock;
+use crate::eviction::{AccessClock, Model};
 use crate::host::Host;
 use crate::insight::Insight;
 use crate::memory::{Memory, Meter};
@@ -56,6 +56,8 @@ bitflags::bitflags! {
         const AOF_FAILED = 1 << 18;
         /// `min-replicas-to-write` is not met.
         const FEW_REPLICAS = 1 << 19;
+        /// Some key rule has a quota or a feed.
+        const GUARDED = 1 << 20;
     }
 }
 
@@ -80,6 +82,7 @@ pub struct Engine {
     pub(crate) inboxes: Box<[Inbox]>,
     pub(crate) memory: Memory,
     pub(crate) clock: AccessClock,
+    pub(crate) model: Mutex<Option<Box<Model>>>,
     pub(crate) stats: Stats,
     pub(crate) insight: Insight,
     pub(crate) clients: Registry,
@@ -128,6 +131,7 @@ impl Engine {
             inboxes: (0..workers).map(|_| Inbox::default()).collect(),
             memory: Memory::new(pool, &config),
             clock: AccessClock::default(),
+            model: Mutex::default(),
             // One more, for the thread that loads data and follows a primary.
             stats: Stats::new(workers + 1),
             clients: Registry::default(),

@@ -18,7 +18,7 @@ impl Keyspace<'_> {
         if self.env.engine.beacon(shard).due() >= self.env.now {
             return Ok(false);
         }
-        let (shard, env) = (self.locks.only(shard)?, &mut self.env);
+        let (shard, env) = (self.locks.for_removal(shard)?, &mut self.env);
         if !env.may_remove() {
             return Ok(false);
         }
@@ -30,6 +30,7 @@ impl Keyspace<'_> {
             due.drain(..).for_each(|place| reclaim(shard, env, &place));
         }
         env.ledger.grow(shard.account());
+        self.feed();
         self.locks.publish();
         Ok(true)
     }
@@ -69,7 +70,7 @@ impl SampledCycle {
         let (shards, mut tested, mut dead) = (keys.env.engine.shards.len(), 0, 0);
         for _ in 0..shards {
             self.shard = (self.shard + 1) % shards;
-            let (shard, env) = (keys.locks.only(ShardId(self.shard))?, &mut keys.env);
+            let (shard, env) = (keys.locks.for_removal(ShardId(self.shard))?, &mut keys.env);
             let (mut cursor, mut sample): (Cursor, Vec<Place>) =
                 (shard.store.random_cursor(db, &mut env.rng), Vec::new());
             for _ in 0..SAMPLE {
@@ -86,6 +87,7 @@ impl SampledCycle {
             sample.retain(|place| place.is_due(env.now) && env.may_remove());
             sample.iter().for_each(|place| reclaim(shard, env, place));
             dead += sample.len();
+            keys.feed();
             keys.locks.release_fairly();
             if tested == SAMPLE {
                 break;

@@ -35,6 +35,7 @@ mod pubsub;
 pub mod reference;
 mod refusal;
 mod replication;
+mod rules;
 mod shard;
 mod stats;
 mod steward;

@@ -12,10 +12,11 @@ use ebb_store::{Hints, KeyHash, Store, Tally, UnixMillis};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::engine::{Engine, Gate};
-use crate::eviction::Evictor;
+use crate::eviction::{Evictor, Learner};
 use crate::insight::Probe;
 use crate::observers::Observers;
 use crate::persistence::Walk;
+use crate::rules::Census;
 
 pub const MAX_SHARDS: usize = 64;
 
@@ -82,6 +83,10 @@ pub struct Shard {
     pub probe: Probe,
     pub observers: Observers,
     pub evictor: Evictor,
+    /// Once the adaptive policy has had to evict.
+    pub learner: Option<Box<Learner>>,
+    /// While there are key rules, or it has blessed keys.
+    pub census: Option<Box<Census>>,
     /// Its part in the snapshot that is being taken, until that is done.
     pub walk: Option<Walk>,
     /// The store's size when it was last added to the accounts.
@@ -123,10 +128,13 @@ impl Gauge {
 pub struct Beacon {
     due: AtomicI64,
     untidy: AtomicBool,
+    counting: AtomicBool,
+    /// One more than the keys and the bytes that may be evicted, or 0 where no census says.
+    evictable: [Gauge; 2],
     keys: Gauge,
     volatile: Gauge,
     pub bytes: Gauge,
-    pub volatile_bytes: Gauge,
+    volatile_bytes: Gauge,
     /// Bytes that compaction could free.
     pub slack: Gauge,
     pub hints: Arc<Hints>,
@@ -146,6 +154,24 @@ impl Beacon {
     }
 
     #[inline]
+    pub fn evictable_keys(&self, volatile: bool) -> usize {
+        self.evictable[0].get().checked_sub(1).unwrap_or_else(|| self.keys(volatile))
+    }
+
+    pub fn evictable_bytes(&self, volatile: bool) -> usize {
+        self.evictable[1]
+            .get()
+            .checked_sub(1)
+            .unwrap_or_else(|| if volatile { &self.volatile_bytes } else { &self.bytes }.get())
+    }
+
+    /// Whether its census has keys to take in.
+    #[inline]
+    pub fn is_counting(&self) -> bool {
+        self.counting.load(Relaxed)
+    }
+
+    #[inline]
     pub fn is_untidy(&self) -> bool {
         self.untidy.load(Relaxed)
     }
@@ -158,9 +184,9 @@ pub struct ShardCell {
 
 impl ShardCell {
     pub fn new(store: Store) -> Self {
-        let (untidy, keys, volatile, bytes, volatile_bytes, slack) = Default::default();
+        let (untidy, counting, evictable, keys, volatile, bytes, volatile_bytes, slack) = Default::default();
         let (due, hints) = (i64::MAX.into(), store.hints());
-        let beacon = Beacon { due, untidy, keys, volatile, bytes, volatile_bytes, slack, hints };
+        let beacon = Beacon { due, untidy, counting, evictable, keys, volatile, bytes, volatile_bytes, slack, hints };
         let (observers, evictor, accounted, changed) = Default::default();
         Self {
             beacon,
@@ -169,6 +195,8 @@ impl ShardCell {
                 probe: Probe::default(),
                 observers,
                 evictor,
+                learner: None,
+                census: None,
                 walk: None,
                 accounted,
                 changed,
@@ -282,6 +310,14 @@ impl<'e> Locks<'e> {
         beacon.bytes.follow(tally.bytes, 0);
         beacon.volatile_bytes.follow(tally.volatile_bytes, 0);
         beacon.slack.follow(if store.is_compactable() { store.slack() } else { 0 }, 16 * 1024);
+        let census = self.get(shard).census.as_ref();
+        let is_counting = census.is_some_and(|census| census.is_counting());
+        let total = census.filter(|_| !is_counting).map(|census| census.total());
+        beacon.evictable[0].follow(total.map_or(0, |total| total.evictable_keys as usize + 1), 0);
+        beacon.evictable[1].follow(total.map_or(0, |total| total.evictable_bytes as usize + 1), 0);
+        if beacon.is_counting() != is_counting {
+            beacon.counting.store(is_counting, Relaxed);
+        }
         if beacon.is_untidy() != store.is_untidy() {
             beacon.untidy.store(store.is_untidy(), Relaxed);
         }

@@ -148,6 +148,7 @@ impl Keyspace<'_> {
         self.locks.acquire_all()?;
         engine.steward.is_called.store(false, SeqCst);
         self.refresh();
+        self.tend_rules();
         self.env.tend_replicas();
         self.tend_failover();
         let mut shutdown = engine.steward.shutdown.lock();

@@ -10,8 +10,9 @@ use foldhash::quality::FoldHasher;
 pub struct KeyHash(u64);
 
 impl KeyHash {
+    /// Where a scan meets the key.
     #[inline]
-    pub(crate) fn position(self) -> u32 {
+    pub fn position(self) -> u32 {
         (self.0 >> 32) as u32
     }
 

@@ -19,7 +19,7 @@ pub enum Kind {
     Stream,
 }
 
-/// A key's eviction state. Its meaning is the engine's.
+/// A key's eviction state, in 31 bits. Its meaning is the engine's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp(pub u32);
 
@@ -32,6 +32,9 @@ const MEMBER_DEADLINE: u8 = 1 << 5;
 const NODES: u8 = 1 << 6;
 const PARITY: u8 = 1 << 7;
 
+/// In the stamp's word.
+const BLESSED: u32 = 1 << 31;
+
 const FIXED: usize = 7;
 const LONG_LEN: u8 = u8::MAX;
 /// Five bytes of milliseconds from the start of 2025 reach to 2059.
@@ -43,7 +46,8 @@ const ROOMY: u32 = 4096;
 #[derive(Clone, Copy, Debug)]
 pub struct Head {
     pub kind: Kind,
-    pub stamp: Stamp,
+    /// With the bit that says whether the key is blessed.
+    pub(crate) stamp: u32,
     pub deadline: Due,
     /// The earliest deadline of a part of the value.
     pub member_deadline: Due,
@@ -74,7 +78,7 @@ impl Head {
     pub fn new(kind: Kind, stamp: Stamp, deadline: Option<UnixMillis>, key_len: usize, value_len: usize) -> Self {
         let (key_len, value_len) = (key_len as u32, value_len as u32);
         let (deadline, member_deadline) = (due(deadline), NEVER);
-        Self { kind, stamp, deadline, member_deadline, nodes: None, key_len, value_len, parity: false, len: 0 }
+        Self { kind, stamp: stamp.0, deadline, member_deadline, nodes: None, key_len, value_len, parity: false, len: 0 }
     }
 
     #[inline(always)]
@@ -103,7 +107,7 @@ impl Head {
             4 => Kind::Hash,
             _ => Kind::Stream,
         };
-        let stamp = Stamp(u32::from_le_bytes(stamp));
+        let stamp = u32::from_le_bytes(stamp);
         Self {
             kind,
             stamp,
@@ -143,7 +147,7 @@ impl Head {
     pub fn write(&self, bytes: &mut [u8]) {
         let (at, flags) = (&mut 0, self.flags());
         let short = |len: u32| len.min(LONG_LEN.into()) as u8;
-        let [a, b, c, d] = self.stamp.0.to_le_bytes();
+        let [a, b, c, d] = self.stamp.to_le_bytes();
         put(
             bytes,
             at,
@@ -168,8 +172,28 @@ impl Head {
     }
 
     #[inline(always)]
-    pub fn write_stamp(stamp: Stamp, bytes: &mut [u8]) {
-        bytes[3..FIXED].copy_from_slice(&stamp.0.to_le_bytes());
+    pub fn stamp(&self) -> Stamp {
+        Stamp(self.stamp & !BLESSED)
+    }
+
+    #[inline(always)]
+    pub fn is_blessed(&self) -> bool {
+        self.stamp & BLESSED != 0
+    }
+
+    #[inline(always)]
+    pub fn set_stamp(&mut self, stamp: Stamp) {
+        self.stamp = self.stamp & BLESSED | stamp.0;
+    }
+
+    #[inline(always)]
+    pub fn set_blessed(&mut self, is_blessed: bool) {
+        self.stamp = self.stamp().0 | (u32::from(is_blessed) * BLESSED);
+    }
+
+    #[inline(always)]
+    pub fn write_stamp(&self, bytes: &mut [u8]) {
+        bytes[3..FIXED].copy_from_slice(&self.stamp.to_le_bytes());
     }
 
     #[inline(always)]
@@ -214,7 +238,7 @@ mod tests {
                 kind: rng
                     .choice([Kind::String, Kind::List, Kind::Set, Kind::SortedSet, Kind::Hash, Kind::Stream])
                     .unwrap(),
-                stamp: Stamp(rng.u32(..)),
+                stamp: rng.u32(..),
                 deadline: rng.choice(deadlines).unwrap(),
                 member_deadline: rng.choice(deadlines).unwrap(),
                 nodes: rng.bool().then(|| rng.u32(..)),

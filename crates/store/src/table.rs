@@ -8,6 +8,7 @@
 
 use crate::hash::{KeyHash, KeyHasher};
 use crate::heap::Heap;
+use crate::marks::{Groups, Marks};
 use crate::min_tree::MinTree;
 use crate::pool::{OutOfMemory, PagePool};
 use crate::raw::directory::{Directory, DirectoryHints, MAX_SEGMENTS, Range, SegmentPage};
@@ -73,11 +74,13 @@ pub struct Table {
     tree: MinTree,
     /// A position in each segment that may be worth merging.
     sparse: Vec<u32>,
+    pub marks: Marks,
 }
 
 impl Table {
     pub fn new(pool: &PagePool) -> Self {
-        Self { directory: Directory::new(pool), loads: Vec::new(), tree: MinTree::default(), sparse: Vec::new() }
+        let (loads, tree, sparse, marks) = Default::default();
+        Self { directory: Directory::new(pool), loads, tree, sparse, marks }
     }
 
     pub fn hints(&self) -> &DirectoryHints {
@@ -91,7 +94,7 @@ impl Table {
 
     /// Empties the table, and hands over its segments.
     pub fn take(&mut self) -> Vec<SegmentPage> {
-        (self.loads, self.tree, self.sparse) = Default::default();
+        (self.loads, self.tree, self.sparse, self.marks) = Default::default();
         self.directory.take()
     }
 
@@ -174,6 +177,7 @@ impl Table {
         }
         self.directory.split(id, new_page()?);
         self.add_leaf();
+        [id, segments].into_iter().for_each(|half| self.marks.spread(id, half));
         let handles = self.drain(id);
         self.refill(&handles, records);
         let (_, id, _) = self.directory.locate(position).expect("the table has a segment");
@@ -238,6 +242,8 @@ impl Table {
         self.directory.merge(id, buddy);
         self.loads.swap_remove(buddy);
         let last = self.loads.len();
+        [id, buddy].into_iter().for_each(|half| self.marks.spread(half, id));
+        self.marks.remove(buddy, last);
         self.tree.set(buddy, self.tree.get(last));
         self.tree.set(last, NEVER);
         self.tree.resize(last);
@@ -306,6 +312,34 @@ impl Table {
         slots(&buckets[index]).for_each(|slot| visit(Slot::new(id, index, slot), buckets[index].handles[slot]));
         cursor.bucket = next_bucket(index);
         cursor.segment += usize::from(cursor.bucket == 0);
+    }
+
+    #[inline]
+    pub fn mark(&mut self, slot: Slot, groups: Groups) {
+        self.marks.set(slot.segment as usize, slot.bucket.into(), groups);
+    }
+
+    pub fn marks_at(&self, slot: Slot) -> Groups {
+        self.marks.get(slot.segment as usize, slot.bucket.into())
+    }
+
+    /// Visits the next bucket that is marked for a group, if there is one. `visit` says whether a key is in the group.
+    #[inline]
+    pub fn walk_marked(
+        &mut self,
+        cursor: &mut Cursor,
+        group: Groups,
+        heap: &Heap,
+        mut visit: impl FnMut(Slot, Handle) -> bool,
+    ) -> bool {
+        let Some((segment, bucket)) = self.marks.next(cursor.segment, cursor.bucket, group) else { return false };
+        let mut has_any = false;
+        *cursor = Cursor { segment, bucket };
+        self.walk(cursor, false, heap, |slot, handle| has_any |= visit(slot, handle));
+        if !has_any {
+            self.marks.clear(segment, bucket, group);
+        }
+        true
     }
 
     /// Moves the cursor to a bucket with a deadline, clearing the stale bounds that it passes.

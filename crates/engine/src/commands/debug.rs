@@ -51,12 +51,14 @@ fn debug(cx: &mut Context, args: &mut Args) -> Result {
 
 /// Replies with the bytes of data in the accounts, and by a recount.
 fn audit(cx: &mut Context) -> Result {
+    let hasher = &cx.engine().hasher;
     for shard in cx.db.locks.iter_mut() {
         // Only what tidying changes is accounted here, so that a change that was missed shows.
         while shard.store.tidy() {
             cx.db.env.ledger.grow(shard.account());
         }
         shard.store.audit();
+        shard.census.as_ref().inspect(|census| census.audit(&mut shard.store, |name| hasher.key(name).hash.position()));
     }
     cx.db.env.settle_data();
     cx.reply.array(2);
@@ -70,13 +72,16 @@ fn digest(db: &Keyspace) -> u128 {
     let mut sum = 0u128;
     for store in db.locks.iter().map(|shard| &shard.store) {
         for &id in store.occupied() {
-            let mut position = Some(0);
-            while let Some(from) = position {
-                position = store.scan(id, from, |place| {
-                    let key = (id.0, store.key(&place), place.kind() as u8, place.deadline().map(|time| time.0));
-                    sum = sum.wrapping_add(hash_of((key, digest_of_value(place.kind(), store.body(&place)))));
-                });
-            }
+            store.for_each(id, |place| {
+                let key = (
+                    id.0,
+                    store.key(&place),
+                    place.kind() as u8,
+                    place.is_blessed(),
+                    place.deadline().map(|time| time.0),
+                );
+                sum = sum.wrapping_add(hash_of((key, digest_of_value(place.kind(), store.body(&place)))));
+            });
         }
     }
     sum
@@ -130,6 +135,7 @@ fn digest_of_value(kind: Kind, body: Body) -> u128 {
 fn populate(cx: &mut Context, args: &mut Args) -> Result {
     let (count, prefix) = (args.int_in(0..=i64::MAX)?, args.optional().unwrap_or(b"key"));
     let size = (!args.is_empty()).then(|| args.int_in(0..=cx.db.config().proto_max_bulk_len as i64)).transpose()?;
+    cx.db.env.may_remove().then_some(()).ok_or_else(|| err!("The server takes no writes now"))?;
     for index in 0..count {
         let (name, mut value) =
             ([prefix, format!(":{index}").as_bytes()].concat(), format!("value:{index}").into_bytes());

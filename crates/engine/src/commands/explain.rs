@@ -88,7 +88,8 @@ fn why(cx: &mut Context, args: &mut Args) -> Result {
         Some(found) => story_of_live(cx.db, &found),
         None => story_of_absent(cx.db, cx.db.fate(key)),
     };
-    cx.reply.map(2 + facts.len());
+    let rules = cx.db.rule_set();
+    cx.reply.map(3 + facts.len());
     ["state", state, "summary", &summary].into_iter().for_each(|word| cx.reply.bulk(word));
     for (name, fact) in facts {
         cx.reply.bulk(name);
@@ -97,6 +98,8 @@ fn why(cx: &mut Context, args: &mut Args) -> Result {
             Fact::Number(number) => cx.reply.int(number),
         }
     }
+    cx.reply.bulk("rule");
+    cx.reply.bulk_or_null(rules.as_ref().and_then(|rules| rules.rule_of(key.name)).map(|rule| &rule.prefix));
     Ok(())
 }
 
@@ -112,7 +115,14 @@ fn story_of_live(db: &Keyspace, Found { shard, place }: &Found) -> Story {
     let bytes = db.locks.get(*shard).store.footprint(place) + TABLE_BYTES_PER_KEY;
     let (idle, ttl) = (db.env.stamper.idle_seconds(place.stamp()), place.deadline().map(|it| it.0 - db.now().0));
     let policy = db.config().maxmemory_policy;
-    let is_evictable = db.config().maxmemory > 0 && policy.order != Order::None && (!policy.volatile || ttl.is_some());
+    let (store, census) = (&db.locks.get(*shard).store, db.locks.get(*shard).census.as_ref());
+    let class = census.map(|census| (census, census.rules.class_of(store.key(place))));
+    let is_protected = class.is_some_and(|(census, class)| census.is_protected(class, place));
+    let has_quota = class.is_some_and(|(census, class)| census.rules.get(class).rule.quota.is_some());
+    let is_evictable = (db.config().maxmemory > 0 || has_quota)
+        && !is_protected
+        && policy.order != Order::None
+        && (!policy.volatile || ttl.is_some());
     let summary = format!(
         "It takes {}, has been idle for {}, and {}. {}",
         ByteSize(bytes),
@@ -157,6 +167,11 @@ fn story_of_absent(db: &Keyspace, Fate { departure, since }: Fate) -> Story {
                 Cause::Evicted(policy) => {
                     let summary = after_idling(format!("was evicted by {}", policy.name()));
                     facts.push(("evicted-by", Fact::Text(policy.name())));
+                    ("evicted", summary)
+                }
+                Cause::OverQuota => {
+                    let summary = after_idling("was evicted to keep its rule's quota".into());
+                    facts.push(("evicted-by", Fact::Text("quota")));
                     ("evicted", summary)
                 }
                 Cause::Deleted | Cause::Flushed => ("deleted", format!("A command removed it {ago} ago.")),

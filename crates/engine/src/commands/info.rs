@@ -207,6 +207,7 @@ fn stats(cx: &mut Context, report: &mut Report) {
     }
     insight(cx, report);
     report.field("expire_cycle_cpu_milliseconds", Nanos(stats.total(Stat::ExpireNanos)).millis());
+    report.field("blessed_keys", cx.db.blessed_keys());
     report.field("evicted_scripts", engine.scripts.figures().evictions);
     for (name, topic) in ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"].into_iter().zip(Topic::ALL) {
         report.field(name, engine.pubsub.read().names(topic).len());

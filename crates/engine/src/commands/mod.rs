@@ -28,6 +28,7 @@ mod migrate;
 mod persistence;
 mod pubsub;
 mod replication;
+mod rules;
 mod scan;
 mod scripting;
 mod sequence;
@@ -41,6 +42,7 @@ mod tracking;
 mod transaction;
 
 pub use introspection::help;
+pub use keyspace::type_name;
 pub use scripting::Scripts;
 pub use stream::block_limits;
 
@@ -67,6 +69,7 @@ pub fn families() -> Vec<Family> {
         dump::family(),
         migrate::family(),
         expire::family(),
+        rules::family(),
         sort::family(),
         hash::family(),
         list::family(),

@@ -76,9 +76,7 @@ fn publish(cx: &mut Context, args: &mut Args, topic: Topic) -> Result {
     if cx.db.env.gate.contains(Gate::STREAMING) && cx.db.locks.held() == ShardSet::EMPTY {
         _ = cx.db.locks.only(ShardId(0));
     }
-    let (env, request) = (&mut cx.db.env, args.request());
-    let name = env.command.name_to_log(request);
-    env.log_to(Gate::STREAMING - env.effects.withheld, env.db, &[name], request.skip(1).iter());
+    cx.db.env.log_message(args.request());
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 mod durability;
 mod file;
+mod rule;
 mod settings;
 mod syntax;
 mod values;
@@ -11,6 +12,7 @@ use std::sync::LazyLock;
 pub use durability::{Address, Fsync, Manner};
 pub(crate) use file::content_lines;
 pub use file::{Line, LineError, lines, rewrite};
+pub use rule::{Feed, MOST_RULES, Rule};
 pub use settings::Config;
 pub use syntax::Origin;
 pub use values::{
@@ -144,9 +146,11 @@ impl Config {
 
     /// Applies a directive from a file or flag.
     pub fn apply(&mut self, name: &str, words: &[&str], origin: Origin) -> Parsed<()> {
-        // These two add to what earlier ones said, and have no value to get or set.
+        // These add to what earlier ones said, and have no value to get or set.
         if name.eq_ignore_ascii_case("user") {
             return self.declare_user(words);
+        } else if name.eq_ignore_ascii_case("key-rule") {
+            return self.declare_rule(words).map_err(|cause| format!("key-rule: {cause}"));
         } else if name.eq_ignore_ascii_case("rename-command") {
             return self.command_names.rename(words).map_err(|cause| format!("rename-command: {cause}"));
         }

@@ -22,6 +22,8 @@ macro_rules! settings {
             pub inert: BTreeMap<String, String>,
             pub users: Users,
             pub declared_users: Declared,
+            /// From the `key-rule` directive.
+            pub key_rules: Vec<super::Rule>,
             pub command_names: Names,
             /// Counts the CONFIG SETs of `tls-*` directives. Each reads the files again, though their names be the same.
             pub tls_version: u64,
@@ -125,8 +127,8 @@ settings! {
     /// The memory limit, or 0 for none. At startup it may be a share of the container's or machine's memory, such as
     /// `75%`. Under a container or address-space limit, the default is a size that fits.
     maxmemory: usize = "0", Live, SizeOrShare;
-    /// What happens at the limit: `noeviction`; `allkeys-` or `volatile-` with `lru`, `lrm`, `lfu` or `random`; or
-    /// `volatile-ttl`.
+    /// What happens at the limit: `noeviction`; `allkeys-` or `volatile-` with `adaptive`, `lru`, `lrm`, `lfu` or
+    /// `random`; or `volatile-ttl`.
     maxmemory_policy: Policy = "noeviction", Live, OneOf(POLICIES);
     /// The least number of keys that are looked at for each eviction.
     maxmemory_samples: usize = "5", Live, Int(1, 64);

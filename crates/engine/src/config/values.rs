@@ -13,6 +13,7 @@ pub enum Order {
     Lfu,
     Random,
     Ttl,
+    Adaptive,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,6 +33,8 @@ pub const POLICIES: &[(&str, Policy)] = &[
     ("allkeys-lfu", Policy { order: Order::Lfu, volatile: false }),
     ("allkeys-random", Policy { order: Order::Random, volatile: false }),
     ("allkeys-lrm", Policy { order: Order::Lrm, volatile: false }),
+    ("volatile-adaptive", Policy { order: Order::Adaptive, volatile: true }),
+    ("allkeys-adaptive", Policy { order: Order::Adaptive, volatile: false }),
     ("noeviction", Policy { order: Order::None, volatile: false }),
 ];
 

@@ -4,10 +4,11 @@
 //! one command, EXEC or script did goes to the [`Log`]s in one piece **before its shards are unlocked**, so each log is
 //! a valid order of all changes. With no AOF and no replica, nothing is logged.
 
+pub mod extension;
 mod log;
 mod state;
 
-use ebb_resp::Reply;
+use ebb_resp::{OwnedRequest, Reply, Request};
 use ebb_store::DbId;
 
 pub use log::{Log, Position};
@@ -51,6 +52,10 @@ pub struct Effects {
     /// Whether the running command has changed anything, and whether it has logged that itself.
     pub has_changed: bool,
     is_told: bool,
+    /// What must be logged after the running command.
+    afterwards: Vec<(DbId, OwnedRequest)>,
+    /// Whether any of them is the client's own doing.
+    is_clients: bool,
     /// The logs that the running script keeps its effects from.
     pub withheld: Gate,
     /// Where the present client's last effects end.
@@ -74,8 +79,22 @@ impl Env<'_> {
     /// Says what the running command did, in place of the command itself. It may be called any number of times.
     #[inline]
     pub fn log<'a>(&mut self, head: &[&[u8]], rest: impl ExactSizeIterator<Item = &'a [u8]> + Clone) {
-        self.log_nothing();
-        self.log_to(Gate::LOGGING - self.effects.withheld, self.db, head, rest);
+        self.log_in(self.db, head, rest);
+    }
+
+    #[inline]
+    fn log_in<'a>(&mut self, db: DbId, head: &[&[u8]], rest: impl ExactSizeIterator<Item = &'a [u8]> + Clone) {
+        (self.effects.is_told, self.effects.is_clients) = (true, true);
+        self.log_to(Gate::LOGGING - self.effects.withheld, db, head, rest);
+    }
+
+    /// Logs a change that the server makes to what the running command has done.
+    pub fn log_afterwards(&mut self, db: DbId, words: [&[u8]; 3]) {
+        if self.effects.is_gathering {
+            self.effects.afterwards.push((db, words.into_iter().collect()));
+        } else {
+            self.log_own(db, &words, std::iter::empty());
+        }
     }
 
     /// Logs a pop that may wait, or has a choice of keys, as the plain `command`. A move is left to log itself.
@@ -106,8 +125,15 @@ impl Env<'_> {
         self.log_to(Gate::LOGGING, db, head, rest);
     }
 
+    /// Logs a message, which is for replicas alone.
+    pub fn log_message(&mut self, request: Request) {
+        self.effects.is_clients = true;
+        let name = self.command.name_to_log(request);
+ self.log_to(Gate::STREAMING - self.effects.withheld, self.db, &[name], request.skip(1).iter());
+    }
+
     #[inline]
-    pub fn log_to<'a>(
+    fn log_to<'a>(
         &mut self,
         logs: Gate,
         db: DbId,
@@ -134,6 +160,7 @@ impl Env<'_> {
 
     #[inline]
     pub fn end_effects(&mut self, was_gathering: bool) {
+        self.log_sequels();
         self.effects.is_gathering = was_gathering;
         if !was_gathering {
             self.commit_effects();
@@ -141,13 +168,25 @@ impl Env<'_> {
     }
 
     #[inline]
-    pub fn commit_effects(&mut self) {
-        let Effects { aof, stream, position, has_streamed, .. } = &mut self.effects;
-        if aof.count > 0 {
-            position.aof = self.engine.files.aof.log.append(aof);
+    fn log_sequels(&mut self) {
+        if !self.effects.afterwards.is_empty() {
+            for (db, words) in std::mem::take(&mut self.effects.afterwards) {
+                self.log_own(db, &[], words.as_request().iter());
+            }
         }
-        if stream.count > 0 {
-            (position.stream, *has_streamed) = (self.engine.replication.log.append(stream), true);
+    }
+
+    #[inline]
+    pub fn commit_effects(&mut self) {
+        let (mut end, effects) = (self.effects.position, &mut self.effects);
+        if effects.aof.count > 0 {
+            end.aof = self.engine.files.aof.log.append(&mut effects.aof);
+        }
+        if effects.stream.count > 0 {
+            (end.stream, effects.has_streamed) = (self.engine.replication.log.append(&mut effects.stream), true);
+        }
+        if std::mem::take(&mut effects.is_clients) {
+            effects.position = end;
         }
     }
 }

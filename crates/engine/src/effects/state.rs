@@ -6,14 +6,12 @@ use ebb_collections::{Hash, Members};
 use ebb_rdb::{Value, payload};
 use ebb_store::{DbId, Kind, Place, Store, UnixMillis};
 
-use super::digits;
-use crate::engine::Gate;
+use super::{digits, extension};
 use crate::keyspace::{Env, Keyspace};
 
 impl Env<'_> {
     fn tell(&mut self, db: DbId, words: &[&[u8]]) {
-        self.log_nothing();
-        self.log_to(Gate::LOGGING - self.effects.withheld, db, words, empty());
+        self.log_in(db, words, empty());
     }
 
     pub fn log_deadline(&mut self, db: DbId, name: &[u8], deadline: Option<UnixMillis>) {
@@ -41,6 +39,9 @@ impl Env<'_> {
                 }
                 if deadline.is_some() {
                     self.log_deadline(db, name, deadline);
+                }
+                if place.is_blessed() {
+                    self.tell(db, &[b"PING", &extension::encode(&extension::bless(name, true))]);
                 }
             }
             (kind, deadline) => {

@@ -3,61 +3,99 @@
 //! Keys spread evenly over shards, so the best set to keep has about as many in each. Evicting from the fuller of two
 //! shards holds them to that with no shared state. Where a shard has too few keys for averages, all are compared.
 
+mod adaptive;
 mod pool;
 mod stamp;
 
-pub use pool::Evictor;
-pub use stamp::{AccessClock, Stamper};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::config::{Order, Policy};
-use crate::keyspace::{Keyspace, Removal};
+pub use adaptive::{Learner, Model};
+pub use pool::Evictor;
+pub use stamp::{Access, AccessClock, Stamper};
+
+use crate::config::Order;
+use crate::keyspace::{Env, Keyspace, Removal};
+use crate::rules::{Class, RuleSet};
 use crate::shard::{Busy, Shard, ShardId};
 
 const FEW_KEYS: usize = 128;
 /// The most keys that go from one shard before the choice is made again.
 const RUN: usize = 32;
 
+/// The keys that a victim is picked from.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    All,
+    Quota(&'a Arc<RuleSet>, Class),
+}
+
+impl Env<'_> {
+    /// About how many keys of a shard may go.
+    #[inline]
+    fn candidates(&self, scope: Scope, shard: ShardId) -> usize {
+        match scope {
+            Scope::All => self.engine.beacon(shard).evictable_keys(self.config.maxmemory_policy.volatile),
+            Scope::Quota(rules, class) => rules.get(class).evictable_keys[shard.0].load(Relaxed),
+        }
+    }
+}
+
 impl Keyspace<'_> {
     /// Evicts a few keys, and stops early once `bytes` are free. Returns whether any could go.
+    #[inline]
     pub fn evict(&mut self, near: Option<ShardId>, bytes: usize) -> Result<bool, Busy> {
-        let (engine, Policy { order, volatile }) = (self.env.engine, self.config().maxmemory_policy);
+        self.evict_in(Scope::All, near, bytes)
+    }
+
+    pub fn evict_in(&mut self, scope: Scope, near: Option<ShardId>, bytes: usize) -> Result<bool, Busy> {
+        let (engine, order) = (self.env.engine, self.config().maxmemory_policy.order);
         if order == Order::None {
             return Ok(false);
         }
         self.locks.publish();
-        let keys = |shard| engine.beacon(shard).keys(volatile);
         let mut any = || ShardId(self.env.rng.usize(..engine.shards.len()));
         let (near, other) = (near.unwrap_or_else(&mut any), any());
+        let keys = |shard| self.env.candidates(scope, shard);
         let fuller = if keys(other) > keys(near) { other } else { near };
         let (shard, run) = match order {
             _ if engine.shards.len() == 1 => (Some(near), RUN),
-            Order::Ttl => (self.earliest_shard()?, 1),
-            _ if keys(fuller) < FEW_KEYS => (self.best_shard()?, 1),
+            Order::Ttl if matches!(scope, Scope::All) => (self.earliest_shard()?, 1),
+            _ if keys(fuller) < FEW_KEYS => (self.best_shard(scope)?, 1),
             _ => (Some(fuller), RUN.min(keys(fuller) / FEW_KEYS)),
         };
         let Some(shard) = shard else { return Ok(false) };
-        let (shard, env) = (self.locks.only(shard)?, &mut self.env);
-        if !env.may_remove() {
-            return Ok(false);
+        if self.evict_from(scope, shard, run, bytes)? {
+            return Ok(true);
         }
-        let goal = env.ledger.grown() - bytes as isize;
-        for _ in 0..run {
-            let Some(victim) = shard.evictor.victim(&mut shard.store, env) else {
-                // Another worker may have emptied this shard since its beacon was read.
-                return Ok(self.best_shard()?.is_some());
-            };
-            shard.evictor.evicted(shard.store.footprint(&victim.place));
-            env.remove(shard, &victim.place, Removal::Evicted);
-            if env.ledger.grown() <= goal {
+        // The shard has emptied since its beacon was read, or has turned out to have only protected keys.
+        self.best_shard(scope)?
+            .map_or(Ok(false), |shard| Ok(self.evict_from(scope, shard, 1, bytes)? || self.env.may_remove()))
+    }
+
+    fn evict_from(&mut self, scope: Scope, id: ShardId, run: usize, bytes: usize) -> Result<bool, Busy> {
+        let (shard, env) = (self.locks.for_removal(id)?, &mut self.env);
+        let (mut freed, why) = (0, if let Scope::All = scope { Removal::Evicted } else { Removal::OverQuota });
+        if why == Removal::Evicted && env.config.maxmemory_policy.order == Order::Adaptive {
+            env.prepare_learner(shard);
+        }
+        for _ in 0..if env.may_remove() { run } else { 0 } {
+            let Some(victim) = shard.victim(scope, env) else { break };
+            let size = shard.store.footprint(&victim.place);
+            shard.with_evictor(scope, |evictor, _| evictor.evicted(size));
+            env.remove(shard, &victim.place, why);
+            freed += size;
+            if freed >= bytes {
                 break;
             }
         }
-        Ok(true)
+        self.feed();
+        Ok(freed > 0)
     }
 
-    fn rank_of_victim(&mut self, shard: ShardId) -> Result<Option<i64>, Busy> {
+    fn rank_of_victim(&mut self, scope: Scope, shard: ShardId) -> Result<Option<i64>, Busy> {
         let shard: &mut Shard = self.locks.only(shard)?;
-        let victim = shard.evictor.victim(&mut shard.store, &mut self.env);
+        let victim = shard.victim(scope, &mut self.env);
         // The search may have corrected the shard's earliest deadline.
         self.env.ledger.grow(shard.account());
         self.locks.publish();
@@ -65,11 +103,12 @@ impl Keyspace<'_> {
     }
 
     /// The shard whose victim ranks lowest.
-    fn best_shard(&mut self) -> Result<Option<ShardId>, Busy> {
+    fn best_shard(&mut self, scope: Scope) -> Result<Option<ShardId>, Busy> {
         self.locks.publish();
-        let (volatile, mut best) = (self.config().maxmemory_policy.volatile, None);
-        for (shard, _) in self.env.engine.beacons().filter(|(_, beacon)| beacon.keys(volatile) > 0) {
-            if let Some(rank) = self.rank_of_victim(shard)?
+        let mut best = None;
+        for (shard, _) in self.env.engine.beacons() {
+            if self.env.candidates(scope, shard) > 0
+                && let Some(rank) = self.rank_of_victim(scope, shard)?
                 && best.is_none_or(|(lowest, _)| rank < lowest)
             {
                 best = Some((rank, shard));
@@ -80,16 +119,16 @@ impl Keyspace<'_> {
 
     /// The shard with the earliest deadline. Beacons give lower bounds, so a victim that beats them all is the one.
     fn earliest_shard(&mut self) -> Result<Option<ShardId>, Busy> {
-        let shards = self.env.engine.beacons().filter(|(_, beacon)| beacon.keys(true) > 0);
+        let shards = self.env.engine.beacons().filter(|(_, beacon)| beacon.evictable_keys(true) > 0);
         for _ in 0..4 {
             let Some((shard, _)) = shards.clone().min_by_key(|(_, beacon)| beacon.due()) else {
                 break;
             };
             let beats_all = |rank| shards.clone().all(|(other, beacon)| other == shard || rank <= beacon.due().0);
-            if self.rank_of_victim(shard)?.is_some_and(beats_all) {
+            if self.rank_of_victim(Scope::All, shard)?.is_some_and(beats_all) {
                 return Ok(Some(shard));
             }
         }
-        self.best_shard()
+        self.best_shard(Scope::All)
     }
 }

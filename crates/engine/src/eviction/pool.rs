@@ -3,10 +3,15 @@
 //! Samples are whole buckets, taken in turn round the table. That costs the fewest cache misses, and looks at every
 //! key equally often, which random picks do not.
 
+use std::sync::Arc;
+
 use ebb_store::{Cursor, DbId, Place, Store, Tally};
 
+use super::{Learner, Scope, adaptive};
 use crate::config::{Order, Policy};
 use crate::keyspace::Env;
+use crate::rules::{Census, Class, EVICTABLE};
+use crate::shard::Shard;
 use crate::weighted;
 
 const POOL: usize = 16;
@@ -36,24 +41,92 @@ pub struct Evictor {
     sweep: (u64, Vec<DbId>, u32),
 }
 
-impl Evictor {
+impl Shard {
+    /// Nothing for a quota of rules that have since changed.
+    #[inline]
+    pub(super) fn with_evictor<T>(&mut self, scope: Scope, action: impl FnOnce(&mut Evictor, Field) -> T) -> Option<T> {
+        let Self { store, evictor, learner, census, .. } = self;
+        let Scope::Quota(rules, class) = scope else {
+            return Some(action(
+                evictor,
+                Field { store, learner: learner.as_deref_mut(), census: census.as_deref(), class: None },
+            ));
+        };
+        let census = census.as_deref_mut().filter(|census| Arc::ptr_eq(&census.rules, rules))?;
+        let mut evictors = std::mem::take(&mut census.evictors);
+        evictors.resize_with(evictors.len().max(usize::from(class.0) + 1), Evictor::default);
+        let field = Field { store, learner: learner.as_deref_mut(), census: Some(census), class: Some(class) };
+        let result = action(&mut evictors[usize::from(class.0)], field);
+        census.evictors = evictors;
+        Some(result)
+    }
+
     /// The key that should go next, if any may.
-    pub fn victim(&mut self, store: &mut Store, env: &mut Env) -> Option<Candidate> {
+    #[inline]
+    pub(super) fn victim(&mut self, scope: Scope, env: &mut Env) -> Option<Candidate> {
+        loop {
+            // Only keys that the census has taken in are found, so it must keep ahead.
+            let is_counting = self.census.is_some() && env.take_in(self);
+            match self.with_evictor(scope, |evictor, mut field| evictor.victim(&mut field, env))? {
+                None if is_counting => {}
+                victim => return victim,
+            }
+        }
+    }
+}
+
+/// What an evictor looks at.
+pub(super) struct Field<'a> {
+    store: &'a mut Store,
+    learner: Option<&'a mut Learner>,
+    census: Option<&'a Census>,
+    /// The one class to pick from, if not all.
+    class: Option<Class>,
+}
+
+impl Field<'_> {
+    #[inline]
+    fn allows(&self, place: &Place) -> bool {
+        self.census.is_none_or(|census| {
+            let class = census.rules.class_of(self.store.key(place));
+            census.groups(class, place) != 0 && self.class.is_none_or(|wanted| wanted == class)
+        })
+    }
+
+    #[inline]
+    fn keys_in(&self, db: DbId, volatile: bool) -> usize {
+        match self.census {
+            Some(census) => census.evictable_in(db, self.class),
+            None if volatile => self.store.tally(db).volatile,
+            None => self.store.tally(db).keys,
+        }
+    }
+}
+
+impl Evictor {
+    #[inline]
+    fn victim(&mut self, field: &mut Field, env: &mut Env) -> Option<Candidate> {
         let policy = env.config.maxmemory_policy;
         if std::mem::replace(&mut self.policy, policy) != policy || policy.order == Order::Random {
             self.pool.clear();
         }
-        if policy.order == Order::Ttl
-            && let Some(earliest) = self.earliest(store)
+        if field.census.is_some_and(|census| census.volatile != policy.volatile) {
+            // The steward is about to count anew.
+            return None;
+        } else if policy.order == Order::Ttl
+            && field.class.is_none()
+            && let Some(earliest) = self.earliest(field)
         {
             return Some(earliest);
         }
         loop {
-            let db = pick_database(store, policy.volatile, &mut env.rng)?;
-            self.sample(store, env, db);
+            // In proportion to the keys that may go, so that every key is sampled equally often.
+            let databases = field.store.occupied().iter().copied();
+            let db = weighted::pick(databases, |&db| field.keys_in(db, policy.volatile), &mut env.rng)?;
+            self.sample(field, env, db);
             while let Some(Candidate { rank, place: seen }) = self.pool.last() {
                 let is_same = |place: &Place| place.stamp() == seen.stamp() && place.deadline() == seen.deadline();
-                if let Some(place) = store.refresh(seen).filter(is_same) {
+                if let Some(place) = field.store.refresh(seen).filter(|place| is_same(place) && field.allows(place)) {
                     return Some(Candidate { rank: *rank, place });
                 }
                 self.pool.pop();
@@ -67,40 +140,69 @@ impl Evictor {
         self.pool.pop();
     }
 
-    /// The key with the earliest deadline, unless a hash field's deadline hides it in the index.
-    fn earliest(&mut self, store: &mut Store) -> Option<Candidate> {
-        store.collect_earliest(&mut self.earliest);
+    /// Forgets its candidates, when their ranks or rules have changed.
+    pub fn forget(&mut self) {
+        self.pool.clear();
+    }
+
+    /// The key with the earliest deadline, unless that is protected, or a hash field's deadline hides it in the index.
+    fn earliest(&mut self, field: &mut Field) -> Option<Candidate> {
+        field.store.collect_earliest(&mut self.earliest);
         let is_own = |place: &&Place| place.member_deadline().is_none_or(|member| place.deadline() <= Some(member));
-        let mut places = self.earliest.iter().filter(is_own);
+        let mut places = self.earliest.iter().filter(is_own).filter(|place| field.allows(place));
         places.find_map(|&place| Some(Candidate { rank: place.deadline()?.0, place }))
     }
 
     #[inline]
-    fn sample(&mut self, store: &mut Store, env: &mut Env, db: DbId) {
+    fn sample(&mut self, field: &mut Field, env: &mut Env, db: DbId) {
         if self.cursors.len() <= db.index() {
             self.cursors.resize(db.index() + 1, Cursor::default());
         }
         let (Policy { order, volatile }, samples) = (self.policy, env.config.maxmemory_samples);
+        let samples = samples + if order == Order::Adaptive { adaptive::MORE_SAMPLES } else { 0 };
         let count = match order {
             Order::Random => 1,
             // A full pool's worth of choices at the start, so that the first victims are as good as later ones.
             _ if self.pool.is_empty() => samples * POOL,
-            _ => samples * weight(store.tally(db), volatile, std::mem::take(&mut self.freed)),
+            _ => samples * weight(field.store.tally(db), volatile, std::mem::take(&mut self.freed)),
         };
-        let missing = count.saturating_sub(if self.pool.is_empty() { 0 } else { self.surplus });
-        let (pool, mut seen) = (&mut self.pool, self.surplus);
-        store.sample(db, &mut self.cursors[db.index()], volatile, missing, |place| {
-            seen += 1;
+        let missing =
+            count.saturating_sub(if self.pool.is_empty() { 0 } else { self.surplus }).min(field.keys_in(db, volatile));
+        let Field { store, learner, census, class } = field;
+        let (pool, cursor, mut seen) = (&mut self.pool, &mut self.cursors[db.index()], 0);
+        let mut consider = |place: Place, size: usize| {
             let rank = match order {
                 Order::Random => env.rng.i64(..),
                 Order::Ttl => place.deadline().map_or(i64::MAX, |deadline| deadline.0),
+                Order::Adaptive => adaptive::rank(learner.as_deref_mut(), env, &place, size, class.is_none()),
                 _ => env.stamper.rank(place.stamp()),
             };
             if pool.len() < POOL || rank < pool[0].rank {
                 offer(pool, Candidate { rank, place });
             }
-        });
-        self.surplus = seen.saturating_sub(count).min(POOL);
+        };
+        match census {
+            None => store.sample(db, cursor, volatile, missing, |place, size| {
+                seen += 1;
+                consider(place, size);
+            }),
+            Some(census) => {
+                let group = class.map_or(EVICTABLE, |class| census.rules.get(class).group);
+                let mut is_marked = true;
+                while seen < missing && is_marked {
+                    is_marked = store.sample_marked(db, cursor, group, |place, name, size| {
+                        let own = census.rules.class_of(name);
+                        let is_in_group = census.groups(own, &place) & group != 0;
+                        if is_in_group && class.is_none_or(|class| class == own) {
+                            seen += 1;
+                            consider(place, size);
+                        }
+                        is_in_group
+                    });
+                }
+            }
+        }
+        self.surplus = (self.surplus + seen).saturating_sub(count).min(POOL);
     }
 
     pub fn needs_sweep(&self, sweep: u64) -> bool {
@@ -144,11 +246,4 @@ fn offer(pool: &mut Vec<Candidate>, candidate: Candidate) {
         pool.copy_within(1..index, 0);
         pool[index - 1] = candidate;
     }
-}
-
-/// Picks in proportion to the keys that may go, so that every key is sampled equally often.
-#[inline]
-fn pick_database(store: &Store, volatile: bool, rng: &mut fastrand::Rng) -> Option<DbId> {
-    let keys = |&db: &DbId| if volatile { store.tally(db).volatile } else { store.tally(db).keys };
-    weighted::pick(store.occupied().iter().copied(), keys, rng)
 }

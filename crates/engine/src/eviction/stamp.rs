@@ -1,50 +1,65 @@
-//! The 32 bits of eviction state in each key.
+//! The 31 bits of eviction state in each key.
 //!
 //! The top two bits give the form, so a stamp means the same after the policy changes.
 //!
-//! | form | the other 30 bits | written under |
+//! | form | the other 29 bits | written under |
 //! |---|---|---|
 //! | tick | the [`AccessClock`] | LRU and LRM |
-//! | count | an 8-bit LFU counter, and 22 bits of minutes of uptime | LFU |
+//! | count | an 8-bit LFU counter, and 21 bits of minutes of uptime | LFU |
+//! | history | a 5-bit class, and the low 24 bits of the clock | the adaptive policy |
 //! | second | seconds of uptime, from [`FIRST_SECOND`] | the other policies |
 //!
 //! The clock ticks every second, and also each time that a 512th of the keys has been touched, so a cache that turns
 //! over in milliseconds still knows its oldest keys. Before a tick could wrap, a sweep rewrites it as a second, which
-//! ranks older than any tick.
+//! ranks older than any tick. Under the adaptive policy the clock counts insertions instead, and sweeps come sooner.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use ebb_rdb::file::Usage;
 use ebb_store::Stamp;
 use parking_lot::Mutex;
 
+use super::adaptive;
 use crate::config::{Config, Order, Policy};
 use crate::engine::Engine;
 use crate::host::Nanos;
 
-const PAYLOAD: u32 = (1 << 30) - 1;
-const MINUTES: u32 = (1 << 22) - 1;
+const PAYLOAD: u32 = (1 << 29) - 1;
+const MINUTES: u32 = (1 << 21) - 1;
+const HISTORY_TICKS: u32 = (1 << 24) - 1;
 const NEW_COUNT: u8 = 5;
 /// A sweep starts every 2^27 ticks, and rewrites ticks older than that.
 const SWEEP_BITS: u32 = 27;
-/// Seconds count from here, so that a restored key can have been idle for 8 years longer than the server has run. It
+/// The same for a history, which by then is as old as the policy can tell.
+const HISTORY_SWEEP_BITS: u32 = 22;
+/// Seconds count from here, so that a restored key can have been idle for 4 years longer than the server has run. It
 /// is one whole turn of the minutes.
 const FIRST_SECOND: u32 = 60 * (MINUTES + 1);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Change,
+    /// A change with no regard to the old value.
+    Overwrite,
+}
 
 #[derive(Clone, Copy)]
 enum Form {
     Second(u32),
     Tick(u32),
     Count { count: u8, minute: u32 },
+    History { class: u8, tick: u32 },
 }
 
 impl Form {
     #[inline(always)]
     fn read(Stamp(bits): Stamp) -> Self {
-        match bits >> 30 {
+        match bits >> 29 {
             0 => Self::Second(bits),
             1 => Self::Tick(bits & PAYLOAD),
-            _ => Self::Count { count: (bits >> 22) as u8, minute: bits & MINUTES },
+            2 => Self::Count { count: (bits >> 21) as u8, minute: bits & MINUTES },
+            _ => Self::History { class: (bits >> 24) as u8 & 31, tick: bits & HISTORY_TICKS },
         }
     }
 
@@ -52,8 +67,9 @@ impl Form {
     fn stamp(self) -> Stamp {
         Stamp(match self {
             Self::Second(second) => second & PAYLOAD,
-            Self::Tick(tick) => 1 << 30 | tick & PAYLOAD,
-            Self::Count { count, minute } => 2 << 30 | u32::from(count) << 22 | minute & MINUTES,
+            Self::Tick(tick) => 1 << 29 | tick & PAYLOAD,
+            Self::Count { count, minute } => 2 << 29 | u32::from(count) << 21 | minute & MINUTES,
+            Self::History { class, tick } => 3 << 29 | u32::from(class) << 24 | tick & HISTORY_TICKS,
         })
     }
 }
@@ -62,19 +78,30 @@ impl Form {
 #[repr(align(128))]
 pub struct AccessClock {
     tick: AtomicU64,
-    policy_changes: AtomicU64,
+    /// Sweeps that have been started, other than every 2^27 ticks.
+    sweeps: AtomicU64,
+    has_histories: AtomicBool,
     /// The first tick of each second. Older entries are thinned, to stay within a 256th of their age.
     timeline: Mutex<Vec<(u64, u32)>>,
 }
 
 impl AccessClock {
     pub fn start_sweep(&self) {
-        self.policy_changes.fetch_add(1, Relaxed);
+        self.sweeps.fetch_add(1, Relaxed);
     }
 
     /// A number that changes when the shards need sweeping.
     pub fn sweep(&self) -> u64 {
-        (self.tick.load(Relaxed) >> SWEEP_BITS) + self.policy_changes.load(Relaxed)
+        (self.tick.load(Relaxed) >> SWEEP_BITS) + self.sweeps.load(Relaxed)
+    }
+
+    /// Returns the new reading.
+    fn add(&self, ticks: u64) -> u64 {
+        let new = self.tick.fetch_add(ticks, Relaxed) + ticks;
+        if new >> HISTORY_SWEEP_BITS != (new - ticks) >> HISTORY_SWEEP_BITS && self.has_histories.load(Relaxed) {
+            self.start_sweep();
+        }
+        new
     }
 
     fn enter(&self, now: u32) {
@@ -82,7 +109,7 @@ impl AccessClock {
         if timeline.last().is_some_and(|&(_, second)| second >= now) {
             return;
         }
-        timeline.push((self.tick.fetch_add(1, Relaxed) + 1, now));
+        timeline.push((self.add(1), now));
         if timeline.len().is_multiple_of(512) {
             timeline.dedup_by(|later, earlier| later.1 - earlier.1 < (now - later.1) / 256);
         }
@@ -115,17 +142,30 @@ pub struct Stamper<'e> {
     decay_minutes: u32,
     second: u32,
     touches_left: usize,
+    /// For the adaptive policy: ticks that the clock is yet to be given, and what an insertion is worth.
+    owed: f32,
+    per_insertion: f32,
 }
 
 impl<'e> Stamper<'e> {
     pub fn new(engine: &'e Engine) -> Self {
-        Self { engine, policy: Policy::default(), log_factor: 0, decay_minutes: 0, second: u32::MAX, touches_left: 0 }
+        Self {
+            engine,
+            policy: Policy::default(),
+            log_factor: 0,
+            decay_minutes: 0,
+            second: u32::MAX,
+            touches_left: 0,
+            owed: 0.0,
+            per_insertion: 0.0,
+        }
     }
 
     pub fn configure(&mut self, config: &Config) {
         (self.policy, self.log_factor, self.decay_minutes) =
             (config.maxmemory_policy, config.lfu_log_factor, config.lfu_decay_time);
         self.second = u32::MAX;
+        self.engine.clock.has_histories.store(self.policy.order == Order::Adaptive, Relaxed);
     }
 
     #[inline]
@@ -133,7 +173,7 @@ impl<'e> Stamper<'e> {
         let second = FIRST_SECOND + uptime.secs() as u32;
         if self.second != second {
             (self.second, self.touches_left) = (second, 0);
-            if self.ticks() {
+            if self.ticks() || self.policy.order == Order::Adaptive {
                 self.engine.clock.enter(self.second);
             }
         }
@@ -149,13 +189,49 @@ impl<'e> Stamper<'e> {
         match self.policy.order {
             Order::Lru | Order::Lrm => self.tick(None),
             Order::Lfu => Form::Count { count: NEW_COUNT, minute: self.second / 60 }.stamp(),
+            Order::Adaptive => {
+                self.count_insertion();
+                self.history_stamp(0)
+            }
             _ => Form::Second(self.second).stamp(),
+        }
+    }
+
+    #[inline]
+    fn count_insertion(&mut self) {
+        self.owed += self.per_insertion;
+        if self.owed >= adaptive::LEAST_STEP || self.per_insertion == 0.0 {
+            let keys: usize = self.engine.beacons().map(|(_, beacon)| beacon.keys(self.policy.volatile)).sum();
+            self.engine.clock.add(self.owed as u64);
+            (self.owed, self.per_insertion) = (self.owed.fract(), adaptive::TURNOVER as f32 / keys.max(64) as f32);
+        }
+    }
+
+    #[inline(always)]
+    pub fn now(&self) -> u64 {
+        self.engine.clock.tick.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn history_stamp(&self, class: u8) -> Stamp {
+        Form::History { class, tick: self.now() as u32 }.stamp()
+    }
+
+    /// A key's class, and its age in ticks. One that another policy stamped is as old as can be.
+    #[inline(always)]
+    pub fn history(&self, stamp: Stamp) -> (u8, u32) {
+        match Form::read(stamp) {
+            Form::History { class, tick } => (class, (self.now() as u32).wrapping_sub(tick) & HISTORY_TICKS),
+            _ => (0, HISTORY_TICKS),
         }
     }
 
     /// The stamp of a key with a past. As in Redis, only the figure that the policy tracks is heeded.
     pub fn restored(&mut self, usage: Option<Usage>) -> Stamp {
         match (usage, self.policy.order == Order::Lfu) {
+            (Some(Usage::Frequency(count)), _) if self.policy.order == Order::Adaptive => {
+                self.history_stamp(count.saturating_sub(NEW_COUNT).min(31))
+            }
             (Some(Usage::Frequency(count)), true) => Form::Count { count, minute: self.second / 60 }.stamp(),
             (Some(Usage::IdleSeconds(idle @ 1..)), false) => {
                 let idle = idle.min(self.second.into()) as u32;
@@ -173,18 +249,27 @@ impl<'e> Stamper<'e> {
     pub fn usage(&self, stamp: Stamp) -> Option<Usage> {
         match self.policy.order {
             Order::Lfu => Some(Usage::Frequency(self.frequency(stamp))),
+            Order::Adaptive => Some(Usage::Frequency(NEW_COUNT + self.history(stamp).0)),
             _ => self.ticks().then(|| Usage::IdleSeconds(self.idle_seconds(stamp).into())),
         }
     }
 
     /// A key's stamp after an access. `unseen` is CLIENT NO-TOUCH.
     #[inline(always)]
-    pub fn touch(&mut self, old: Stamp, modified: bool, unseen: bool, rng: &mut fastrand::Rng) -> Stamp {
+    pub fn touch(&mut self, old: Stamp, access: Access, unseen: bool, rng: &mut fastrand::Rng) -> Stamp {
         match self.policy.order {
-            Order::Lrm if modified => self.tick(Some(old)),
+            Order::Lrm if access != Access::Read => self.tick(Some(old)),
             Order::Lrm => old,
             _ if unseen => old,
             Order::Lru => self.tick(Some(old)),
+            Order::Adaptive => {
+                let (class, age) = self.history(old);
+                self.history_stamp(if access == Access::Overwrite {
+                    class
+                } else {
+                    adaptive::after_hit(class, age, rng)
+                })
+            }
             Order::Lfu => {
                 let count = self.frequency(old);
                 let odds = u64::from(count.saturating_sub(NEW_COUNT)) * u64::from(self.log_factor) + 1;
@@ -222,12 +307,17 @@ impl<'e> Stamper<'e> {
         now.saturating_sub(u64::from((now as u32).wrapping_sub(tick) & PAYLOAD))
     }
 
+    fn last_second(&self, history: Stamp) -> u32 {
+        self.engine.clock.second_of(self.now().saturating_sub(self.history(history).1.into()))
+    }
+
     #[inline]
     pub fn idle_seconds(&self, stamp: Stamp) -> u32 {
         match Form::read(stamp) {
             Form::Second(second) => self.second.saturating_sub(second),
             Form::Tick(tick) => self.second.saturating_sub(self.engine.clock.second_of(self.unwrap(tick))),
-            // Another worker may have read the clock a moment later, so the next minute is not 8 years ago.
+            Form::History { .. } => self.second.saturating_sub(self.last_second(stamp)),
+            // Another worker may have read the clock a moment later, so the next minute is not 4 years ago.
             Form::Count { minute, .. } => {
                 ((self.second / 60 + 1).wrapping_sub(minute) & MINUTES).saturating_sub(1) * 60
             }
@@ -257,6 +347,10 @@ impl<'e> Stamper<'e> {
 
     /// What a sweep turns a stamp into, if anything.
     pub fn swept(&self, stamp: Stamp) -> Option<Stamp> {
+        if let Form::History { .. } = Form::read(stamp) {
+            let is_outdated = self.policy.order != Order::Adaptive || self.history(stamp).1 >> HISTORY_SWEEP_BITS > 0;
+            return is_outdated.then(|| Form::Second(self.last_second(stamp)).stamp());
+        }
         let Form::Tick(tick) = Form::read(stamp) else { return None };
         let (clock, tick) = (&self.engine.clock, self.unwrap(tick));
         (clock.is_old(tick) || !self.ticks()).then(|| Form::Second(clock.second_of(tick)).stamp())
@@ -264,6 +358,6 @@ impl<'e> Stamper<'e> {
 
     /// Moves the clock on as if many keys had been touched.
     pub fn skip_ticks(&self, ticks: u64) {
-        self.engine.clock.tick.fetch_add(ticks, Relaxed);
+        self.engine.clock.add(ticks);
     }
 }

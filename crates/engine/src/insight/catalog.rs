@@ -80,7 +80,7 @@ impl Catalog {
                 let key = self.present.remove(&id);
                 let (miss, unread) = match cause {
                     Cause::Expired => (Finding::MissOfExpired, Finding::ExpiredUnread),
-                    Cause::Evicted(_) => (Finding::MissOfEvicted, Finding::EvictedUnread),
+                    Cause::Evicted(_) | Cause::OverQuota => (Finding::MissOfEvicted, Finding::EvictedUnread),
                     Cause::Deleted | Cause::Flushed => {
                         if key.is_some() || self.forget_absent(id).is_some_and(|key| key.miss.is_some()) {
                             self.note_absent(id, Absent { miss: Some(Finding::MissOfDeleted), was_missed: false });

@@ -11,6 +11,7 @@ pub enum Cause {
     #[default]
     Expired,
     Evicted(Policy),
+    OverQuota,
     Deleted,
     /// Stands for a whole database, whose earlier entries no longer tell the truth.
     Flushed,

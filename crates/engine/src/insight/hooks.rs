@@ -109,6 +109,7 @@ impl Env<'_> {
                 (Cause::Expired, Use::Deletion, deadline)
             }
             Removal::Evicted => (Cause::Evicted(self.config.maxmemory_policy), Use::Eviction, self.now.0),
+            Removal::OverQuota => (Cause::OverQuota, Use::Eviction, self.now.0),
         };
         if self.config.memory_insight {
             let key = self.engine.hasher.key(shard.store.key(place));

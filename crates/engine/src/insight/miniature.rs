@@ -56,7 +56,7 @@ pub struct Miniature {
 impl Miniature {
     pub fn new(env: &mut Env, policy: Policy, eighths: usize) -> Self {
         // These order keys by a count of uses. Their record of what second each count was in would grow to 64 KB.
-        let needs_uptime = !matches!(policy.order, Order::Lru | Order::Lrm);
+        let needs_uptime = !matches!(policy.order, Order::Lru | Order::Lrm | Order::Adaptive);
         let (host, pool) = (VirtualHost::new(needs_uptime), env.engine.memory.pool.clone());
         let mut engine = Engine::with_pool(settings(&env.config, policy), env.rng.u64(..), host.clone(), pool);
         engine.stats = Stats::without_commands();

@@ -63,7 +63,7 @@ impl Keyspace<'_> {
         for store in self.locks.iter_mut().map(|shard| &mut shard.store) {
             for db in store.occupied().to_vec() {
                 let (keys, mut cursor) = (store.tally(db).keys, store.random_cursor(db, &mut self.env.rng));
-                store.sample(db, &mut cursor, false, (keys * SAMPLE).div_ceil(total), |place| places.push(place));
+                store.sample(db, &mut cursor, false, (keys * SAMPLE).div_ceil(total), |place, _| places.push(place));
                 let keys = keys as f64 / places.len() as f64;
                 for place in places.drain(..).filter(|place| !place.is_expired(self.env.now)) {
                     let bytes = keys * (store.footprint(&place) + TABLE_BYTES_PER_KEY) as f64;

@@ -16,6 +16,8 @@ use crate::stats::Stat;
 pub enum Removal {
     Expired,
     Evicted,
+    /// Evicted to keep its rule's quota.
+    OverQuota,
 }
 
 impl Env<'_> {
@@ -24,15 +26,22 @@ impl Env<'_> {
     pub fn remove(&mut self, shard: &mut Shard, place: &Place, why: Removal) {
         let (stat, class, event) = match why {
             Removal::Expired => (Stat::ExpiredKeys, Events::EXPIRED, "expired"),
-            Removal::Evicted => (Stat::EvictedKeys, Events::EVICTED, "evicted"),
+            Removal::Evicted | Removal::OverQuota => (Stat::EvictedKeys, Events::EVICTED, "evicted"),
         };
         if self.is_observed(&shard.observers) {
             let name = shard.store.key(place);
             self.signal(&mut shard.observers, place.db, name, ClientId::NONE);
             self.notify(class, event, place.db, name);
         }
-        if shard.store.is_unsaved(place) {
-            self.save_early(shard, &mut { *place });
+        self.save_if_awaited(shard, &mut { *place });
+        if let Some(census) = &mut shard.census {
+            let key = self.engine.hasher.key(shard.store.key(place));
+            let class = census.rules.class_of(key.name);
+            census.leave(&shard.store, key, class, place);
+            self.note_departure(shard, class, place, event);
+        }
+        if let Some(learner) = &mut shard.learner {
+            learner.note_removal(&self.stamper, place, self.engine.hasher.key(shard.store.key(place)).hash, why);
         }
         if self.is_logging() {
             self.log_own(place.db, &[b"DEL", shard.store.key(place)], std::iter::empty());

@@ -34,6 +34,7 @@ impl Keyspace<'_> {
             self.signal_observed(db, &[db]);
             for shard in self.locks.iter_mut() {
                 shard.store.flush(db);
+                shard.census.iter_mut().for_each(|census| census.flush(db));
                 self.env.ledger.grow(shard.account());
             }
         }
@@ -47,6 +48,7 @@ impl Keyspace<'_> {
             self.signal_observed(b, &[a, b]);
             for shard in self.locks.iter_mut() {
                 shard.store.swap(a, b);
+                shard.census.iter_mut().for_each(|census| census.swap(a, b));
                 shard.walk.iter_mut().for_each(|walk| walk.swap(a, b));
             }
             self.env.effects.has_changed = true;

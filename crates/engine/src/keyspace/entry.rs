@@ -9,6 +9,8 @@ use crate::client::ClientId;
 use crate::command::Flags;
 use crate::config::Events;
 use crate::error::{Error, Result};
+use crate::eviction::Access;
+use crate::rules::{Class, Handling};
 use crate::shard::Shard;
 use crate::stats::Stat;
 
@@ -24,6 +26,7 @@ bitflags::bitflags! {
         const PERSIST = 1 << 4;
         /// Gave the key its eviction state, which the write must not disturb.
         const STAMP = 1 << 5;
+        const BLESS = 1 << 6;
     }
 }
 
@@ -45,6 +48,8 @@ pub struct Entry<'a, 'e> {
     env: &'a mut Env<'e>,
     db: DbId,
     key: Key<'a>,
+    /// The key is out of the census until the guard is dropped.
+    class: Class,
     place: Option<Place>,
     was: Option<Kind>,
     /// The kind of the value that was last there.
@@ -66,13 +71,15 @@ impl<'a, 'e> Entry<'a, 'e> {
         key: Key<'a>,
         mut place: Option<Place>,
     ) -> Self {
-        if let Some(place) = place.as_mut().filter(|place| shard.store.is_unsaved(place)) {
-            env.save_early(shard, place);
+        let class = shard.census.as_ref().map_or(Class::default(), |census| census.rules.class_of(key.name));
+        if let Some(place) = &mut place {
+            env.save_if_awaited(shard, place);
+            shard.census.iter_mut().for_each(|census| census.leave(&shard.store, key, class, place));
         }
         let was = place.map(|place| place.kind());
         let (kind, author) = (was.unwrap_or(Kind::String), Author::Client);
         let (value_changed, did, event, more_events) = Default::default();
-        Self { shard, env, db, key, place, was, kind, value_changed, did, author, event, more_events }
+        Self { shard, env, db, key, class, place, was, kind, value_changed, did, author, event, more_events }
     }
 
     #[inline(always)]
@@ -118,7 +125,7 @@ impl<'a, 'e> Entry<'a, 'e> {
         self
     }
 
-    pub(super) fn by_the_server(&mut self) -> &mut Self {
+    pub fn by_the_server(&mut self) -> &mut Self {
         self.author = Author::Server;
         self
     }
@@ -188,7 +195,7 @@ impl<'a, 'e> Entry<'a, 'e> {
         match &mut self.place {
             Some(place) => self.shard.store.replace(place, kind, value, deadline)?,
             None => {
-                let stamp = self.env.stamper.fresh();
+                let stamp = self.env.first_stamp(self.shard, self.db, self.key.hash);
                 self.place = Some(self.shard.store.insert(self.db, self.key, kind, value, deadline, stamp)?);
             }
         }
@@ -277,6 +284,17 @@ impl<'a, 'e> Entry<'a, 'e> {
         Ok(true)
     }
 
+    /// Keeps a key that exists from eviction, or stops doing so. Returns whether that changed anything.
+    pub fn bless(&mut self, is_on: bool) -> Result<bool> {
+        let place = self.place.as_mut().ok_or(Error::NO_SUCH_KEY)?;
+        let changes = place.is_blessed() != is_on;
+        if changes {
+            self.shard.store.set_blessed(place, is_on);
+            self.did |= Did::BLESS | Did::STAMP;
+        }
+        Ok(changes)
+    }
+
     /// Returns whether there was a key to delete.
     #[inline]
     pub fn delete(&mut self) -> bool {
@@ -299,6 +317,9 @@ impl<'a, 'e> Entry<'a, 'e> {
         if is_copy {
             parcel.set_stamp(self.env.stamper.fresh());
         }
+        if is_copy || self.did.contains(Did::STAMP) {
+            parcel.set_blessed(self.place.is_some_and(|place| place.is_blessed()));
+        }
         self.delete();
         self.kind = parcel.kind();
         self.place = Some(self.shard.store.move_in(self.db, self.key, parcel)?);
@@ -311,6 +332,26 @@ impl<'a, 'e> Entry<'a, 'e> {
     pub fn put_untouched(&mut self, parcel: Parcel) -> Result {
         self.did |= Did::STAMP;
         self.put(parcel, false)
+    }
+
+    fn obey_rule(&mut self) {
+        let Some(place) = &mut self.place else { return };
+        let handling = match self.did {
+            _ if self.author == Author::Server => None,
+            did if did.intersects(Did::EXPIRE | Did::PERSIST | Did::BLESS) => Some(Handling::Timed),
+            did if self.was.is_none() || did.contains(Did::REPLACE) && place.deadline().is_none() => {
+                Some(Handling::Stored)
+            }
+            _ if self.value_changed && self.env.command.is(Flags::LOGS_STATE) => Some(Handling::Restated),
+            _ => Some(Handling::Accessed),
+        };
+        handling.inspect(|&handling| self.env.apply_times(self.shard, self.class, place, handling));
+        let census = self.shard.census.as_mut().expect("the key has a class");
+        census.enter(&mut self.shard.store, self.key, self.class, place);
+        if census.rules.get(self.class).excess() > 0 && !self.env.is_playback {
+            self.env.over_quota.push((census.rules.clone(), self.class, self.shard.store.footprint(place)));
+            self.env.has_chores = true;
+        }
     }
 
     fn log(&mut self) {
@@ -349,6 +390,7 @@ impl<'a, 'e> Entry<'a, 'e> {
         notify(has_event && !is_early, class, event);
         self.more_events.iter().for_each(|event| notify(true, class, event));
         notify(expires && !is_first, Events::GENERIC, "expire");
+        notify(did.contains(Did::BLESS), Events::GENERIC, event);
         notify(did.contains(Did::PERSIST), Events::GENERIC, "persist");
         notify(!exists && !did.contains(Did::CARRY), Events::GENERIC, "del");
     }
@@ -376,7 +418,12 @@ impl Drop for Entry<'_, '_> {
                 changed = self.was.is_some() || self.value_changed && !self.did.contains(Did::REPLACE);
             }
             Some(place) if self.was.is_some() && self.author != Author::Server && !self.did.contains(Did::STAMP) => {
-                touch(self.shard, self.env, place, changed);
+                let access = match changed {
+                    true if self.did.contains(Did::REPLACE) => Access::Overwrite,
+                    true => Access::Change,
+                    false => Access::Read,
+                };
+                touch(self.shard, self.env, place, access);
             }
             _ => {}
         }
@@ -385,12 +432,15 @@ impl Drop for Entry<'_, '_> {
         } else if changed {
             self.env.note_write(self.shard, self.db, self.key, self.was.is_none());
         }
+        if changed && self.env.is_logging() {
+            self.log();
+        }
+        if self.shard.census.is_some() {
+            self.obey_rule();
+        }
         self.env.ledger.grow(self.shard.account());
         if changed {
             self.env.stats.add(Stat::Changes, u64::from(self.author != Author::Uncounted));
-            if self.env.is_logging() {
-                self.log();
-            }
             if self.env.is_observed(&self.shard.observers) {
                 self.announce();
             }

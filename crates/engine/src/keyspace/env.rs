@@ -13,6 +13,7 @@ use crate::eviction::Stamper;
 use crate::host::Time;
 use crate::memory::Ledger;
 use crate::observers::Broadcasts;
+use crate::rules::{Class, Departed, RuleSet};
 use crate::stats::WorkerStats;
 use crate::worker::Wakes;
 
@@ -44,6 +45,11 @@ pub struct Env<'e> {
     pub has_chores: bool,
     /// Keys that changed while clients wait for them.
     pub ready: Vec<(DbId, Box<[u8]>)>,
+    pub departed: Departed,
+    /// Rules whose keys the command has taken past their quotas, each with the bytes of such a key.
+    pub over_quota: Vec<(Arc<RuleSet>, Class, usize)>,
+    /// Whether background work should look at the quotas.
+    pub may_exceed_quota: bool,
     pub broadcasts: Broadcasts,
     /// The waiting client whose command is running, and the mail for it so far.
     pub held_mail: Option<(ClientId, Output)>,
@@ -72,6 +78,9 @@ impl<'e> Env<'e> {
             no_touch: false,
             has_chores: false,
             ready: Vec::new(),
+            departed: Departed::default(),
+            over_quota: Vec::new(),
+            may_exceed_quota: false,
             broadcasts: Broadcasts::default(),
             held_mail: None,
         };

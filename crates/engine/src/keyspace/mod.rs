@@ -20,6 +20,7 @@ use crate::command::Flags;
 use crate::config::{Config, Events};
 use crate::engine::{Engine, Gate};
 use crate::error::{Error, Result};
+use crate::eviction::Access;
 use crate::shard::{Locks, Shard, ShardId};
 use crate::stats::Stat;
 
@@ -121,7 +122,10 @@ impl<'e> Keyspace<'e> {
             env.note_read(shard, db, key, look, true);
         }
         if look == Look::Read {
-            touch(shard, env, &mut place, false);
+            touch(shard, env, &mut place, Access::Read);
+            if shard.census.is_some() {
+                env.slide(shard, key, &mut place);
+            }
         }
         Some(Found { shard: id, place })
     }
@@ -178,6 +182,7 @@ impl<'e> Keyspace<'e> {
 
     /// Does what must wait for the end of a command, an EXEC or a script.
     pub fn do_chores(&mut self) {
+        self.trim_quotas();
         self.env.has_chores = false;
         self.serve_waiters();
         self.trim_tracking();
@@ -240,8 +245,11 @@ pub fn reclaim(shard: &mut Shard, env: &mut Env, place: &Place) {
 }
 
 #[inline(always)]
-fn touch(shard: &mut Shard, env: &mut Env, place: &mut Place, modified: bool) {
-    let stamp = env.stamper.touch(place.stamp(), modified, env.no_touch, &mut env.rng);
+fn touch(shard: &mut Shard, env: &mut Env, place: &mut Place, access: Access) {
+    if let Some(learner) = shard.learner.as_mut().filter(|_| access != Access::Overwrite && !env.no_touch) {
+        learner.note_hit(&env.stamper, place);
+    }
+    let stamp = env.stamper.touch(place.stamp(), access, env.no_touch, &mut env.rng);
     // An unchanged line stays clean, and shared between cores.
     if stamp != place.stamp() {
         shard.store.set_stamp(place, stamp);

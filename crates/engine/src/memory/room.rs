@@ -9,8 +9,9 @@ use crate::dispatch::Call;
 use crate::engine::Gate;
 use crate::error::{Error, Result};
 use crate::host::Nanos;
+use crate::insight::TABLE_BYTES_PER_KEY;
 use crate::keyspace::{Env, Keyspace, Look};
-use crate::shard::{Busy, ShardId};
+use crate::shard::{Beacon, Busy, ShardId};
 
 /// The most that a worker adds before it looks at the shared accounts again.
 const BATCH: usize = 32 * 1024;
@@ -86,11 +87,12 @@ impl Env<'_> {
 
     fn could_fit(&self, bytes: usize, evicting: bool) -> bool {
         let memory = &self.engine.memory;
-        let evictable = match self.config.maxmemory_policy.volatile {
-            _ if !evicting => 0,
-            true => self.engine.beacons().map(|(_, beacon)| beacon.volatile_bytes.get()).sum(),
-            false => memory.data.get(),
+        let volatile = self.config.maxmemory_policy.volatile;
+        let of_shard = |(_, beacon): (_, &Beacon)| {
+            beacon.evictable_bytes(volatile) + TABLE_BYTES_PER_KEY * beacon.evictable_keys(volatile)
         };
+        let evictable =
+            if evicting { self.engine.beacons().map(of_shard).sum::<usize>().min(memory.data.get()) } else { 0 };
         // A size class may be a sixteenth larger than the value.
         let bytes = bytes + (bytes / 16).min(LARGE);
         (memory.charged() + bytes).saturating_add_signed(self.ledger.grown) <= limit(&self.config) + evictable
@@ -105,8 +107,9 @@ impl Keyspace<'_> {
             return Ok(size);
         };
         let key = self.key(name);
-        self.locks.only(self.env.engine.shard_of(key.hash))?;
+        self.locks.for_removal(self.env.engine.shard_of(key.hash))?;
         let old = self.find(key, Look::Peek).map(|found| self.locks.get(found.shard).store.footprint(&found.place));
+        self.feed();
         Ok(size.saturating_sub(old.unwrap_or(0)))
     }
 

@@ -213,6 +213,7 @@ impl Keyspace<'_> {
         let (shard, mut from, mut was_served) = (self.env.engine.shard_of(key.hash), 0, false);
         loop {
             let kind = self.find_in(db, key, Look::Peek).map(|found| found.place.kind());
+            self.feed();
             // Once the waiters have emptied the key, the rest of a long queue is left alone.
             let queue =
                 self.locks.get(shard).observers.waited.get(db, key.name).filter(|_| kind.is_some() || !was_served);

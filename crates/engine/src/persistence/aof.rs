@@ -6,10 +6,11 @@
 //! A failed write is tried again. After a failed sync the system may have dropped any unsynced page, so only a rewrite
 //! makes the AOF whole again. Writes are refused until then.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::AcqRel, Ordering::Acquire};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::scribe::write_some;
 use crate::config::{Config, Fsync};
@@ -19,8 +20,9 @@ use crate::host::File;
 
 #[derive(Default)]
 pub(super) struct State {
-    /// The last is appended to. Any before it have yet to be synced.
-    files: Vec<Arc<dyn File>>,
+    file: Option<Arc<dyn File>>,
+    /// The file before it, until that is synced. A power cut must not leave a gap between the two.
+    former: Option<Arc<dyn File>>,
     /// Taken from the log, and not yet in a file.
     unwritten: Vec<u8>,
     /// Whether the files in the manifest, with `unwritten`, hold all the data.
@@ -93,8 +95,11 @@ impl Engine {
 
     /// Returns the position that the files have reached, if that is the log's end.
     fn write_aof(&self, state: &mut State) -> Option<u64> {
-        let (aof, file) = (&self.files.aof, state.files.last()?);
-        let end = aof.log.take(&mut state.unwritten);
+        let aof = &self.files.aof;
+        if let Some(former) = state.former.take() {
+            self.note_sync(state, 0, former.sync()).then_some(())?;
+        }
+        let (file, end) = (state.file.as_ref()?, aof.log.take(&mut state.unwritten));
         let (written, result) = write_some(&**file, &state.unwritten);
         state.unwritten.drain(..written);
         state.size += written as u64;
@@ -103,21 +108,31 @@ impl Engine {
         Some(end)
     }
 
-    fn note_sync(&self, state: &mut State, files: &[Arc<dyn File>], end: u64, result: std::io::Result<()>) -> bool {
-        if let Err(error) = result {
-            self.break_aof(state);
-            self.set_aof_fault(Some(error.to_string()));
-            return false;
+    /// Returns whether it worked.
+    fn note_sync(&self, state: &mut State, end: u64, result: io::Result<()>) -> bool {
+        match &result {
+            Ok(()) => _ = self.files.aof.synced.fetch_max(end, AcqRel),
+            Err(error) => {
+                self.break_aof(state);
+                self.set_aof_fault(Some(error.to_string()));
+            }
         }
-        state.files.retain(|file| !files[..files.len() - 1].iter().any(|done| Arc::ptr_eq(file, done)));
-        self.files.aof.synced.fetch_max(end, AcqRel);
-        true
+        result.is_ok()
     }
 
     /// Writes out the log and syncs it, with other writers waiting. Returns whether that worked.
     fn commit_aof(&self, state: &mut State) -> bool {
-        let files = state.files.clone();
-        self.write_aof(state).is_some_and(|end| self.note_sync(state, &files, end, sync(&files)))
+        self.write_aof(state).zip(state.file.clone()).is_some_and(|(end, file)| self.note_sync(state, end, file.sync()))
+    }
+
+    /// The same, while other writers go on.
+    pub(super) fn sync_meanwhile(&self, state: &mut MutexGuard<State>) {
+        let end = self.write_aof(state).filter(|&end| end > self.files.aof.synced.load(Acquire));
+        let (Some((end, file)), generation) = (end.zip(state.file.clone()), state.generation) else { return };
+        let result = MutexGuard::unlocked(state, || file.sync());
+        if state.generation == generation {
+            self.note_sync(state, end, result);
+        }
     }
 
     /// Makes all that has been logged as safe as `appendfsync` says, unless the AOF has failed.
@@ -138,22 +153,13 @@ impl Engine {
 
     /// Syncs the AOF, or tries to get over its fault. The host calls it once a second.
     pub fn sync_aof(&self) {
-        let (aof, mut state) = (&self.files.aof, self.files.aof.state.lock());
+        let mut state = self.files.aof.state.lock();
         if self.gate().contains(Gate::AOF_FAILED) {
             if state.is_whole && self.commit_aof(&mut state) {
                 self.set_aof_fault(None);
             }
-        } else if let Some(end) = self.write_aof(&mut state).filter(|&end| end > aof.synced.load(Acquire)) {
-            let (files, generation) = (state.files.clone(), state.generation);
-            let is_lax = self.config().appendfsync == Fsync::Never;
-            if is_lax {
-                state.files.drain(..files.len() - 1);
-            } else {
-                let result = parking_lot::MutexGuard::unlocked(&mut state, || sync(&files));
-                if state.generation == generation {
-                    self.note_sync(&mut state, &files, end, result);
-                }
-            }
+        } else if self.config().appendfsync != Fsync::Never {
+            self.sync_meanwhile(&mut state);
         }
         drop(state);
         self.rouse_awaiting();
@@ -169,7 +175,7 @@ impl Engine {
     /// Goes on with an AOF that was loaded.
     pub(super) fn resume_aof(&self, file: Arc<dyn File>, size: u64) {
         let mut state = self.files.aof.state.lock();
-        (state.files, state.is_whole, state.size, state.base_size) = (vec![file], true, size, size);
+        (state.file, state.is_whole, state.size, state.base_size) = (Some(file), true, size, size);
         self.set_gate(Gate::APPENDING, true);
     }
 
@@ -183,11 +189,11 @@ impl Engine {
             return None;
         } else if !state.is_whole {
             aof.log.take(&mut state.unwritten);
-            (state.unwritten, state.files) = Default::default();
+            (state.unwritten, state.file, state.former) = Default::default();
         }
         aof.log.forget_db();
         let next = state.next.take().filter(|_| is_on);
-        state.files.extend(next);
+        state.former = std::mem::replace(&mut state.file, next);
         state.size_at_cut = state.size;
         self.set_gate(Gate::APPENDING, is_on);
         Some(state.generation)
@@ -196,7 +202,7 @@ impl Engine {
     /// Notes that the manifest names a new base of `size` bytes, and the file that is being appended to.
     pub(super) fn adopt_base(&self, state: &mut State, size: u64) {
         state.size = size + state.size - state.size_at_cut;
-        (state.is_whole, state.base_size) = (!state.files.is_empty(), state.size);
+        (state.is_whole, state.base_size) = (state.file.is_some(), state.size);
     }
 
     /// Stops appending. The files stay as they are, whole up to here. Every shard is held.
@@ -206,7 +212,7 @@ impl Engine {
         self.set_gate(Gate::APPENDING, false);
         self.set_aof_fault(None);
         aof.log.restart(aof.log.end(), None);
-        (state.unwritten, state.files) = Default::default();
+        (state.unwritten, state.file, state.former) = Default::default();
         self.break_aof(&mut state);
     }
 
@@ -217,8 +223,4 @@ impl Engine {
             self.files.tasks.lock().rewrite.started = None;
         }
     }
-}
-
-fn sync(files: &[Arc<dyn File>]) -> std::io::Result<()> {
-    files.iter().try_for_each(|file| file.sync())
 }

@@ -6,9 +6,11 @@ use ebb_resp::number::parse_i64;
 use ebb_store::{DbId, Kind};
 
 use crate::commands::block_limits;
+use crate::effects::extension;
 use crate::keyspace::Keyspace;
 use crate::playback::Playback;
 use crate::replication::Bookmark;
+use crate::shard::Shard;
 use crate::stats::Stat;
 
 enum Fault {
@@ -91,6 +93,10 @@ impl Loader {
             }
             Item::Library(code) => playback.load_library(&code).map_err(Fault::Other)?,
             Item::Aux(name, value) => match (&*name, parse_i64(&value)) {
+                (name, _) if name == extension::FIELD.as_bytes() => {
+                    playback.db.env.db = self.db;
+                    playback.run_extension(&value).map_err(Fault::Other)?;
+                }
                 (b"repl-id", _) => self.bookmark.id = value.escape_ascii().to_string(),
                 (b"repl-offset", Some(offset @ 0..)) => self.bookmark.offset = offset as u64,
                 (b"repl-stream-db", Some(db)) => self.bookmark.db = playback.db.db_id(db).unwrap_or_default(),
@@ -120,15 +126,18 @@ impl Loader {
         traits: Traits,
     ) -> Result<(), Fault> {
         let (key, kind, stamp) = (db.key(name), value_type.kind(), db.env.stamper.restored(traits.usage));
-        let store = &mut db.locks.get_mut(db.env.engine.shard_of(key.hash)).store;
+        let Shard { store, census, .. } = db.locks.get_mut(db.env.engine.shard_of(key.hash));
         if store.find(self.db, key).is_some() {
             return Err(Error::Damaged("the key comes twice").into());
-        } else if kind == Kind::String {
-            store.insert(self.db, key, kind, &reader.string()?, traits.deadline, stamp)?;
-            return Ok(());
         }
-        let mut place = store.insert(self.db, key, kind, &[], traits.deadline, stamp)?;
-        let filled = reader.collection(value_type, store.body_mut(&mut place, &mut false));
-        Ok(filled.inspect_err(|_| store.remove(&place))?)
+        let string = (kind == Kind::String).then(|| reader.string()).transpose()?;
+        let mut place =
+            store.insert(self.db, key, kind, string.as_deref().unwrap_or_default(), traits.deadline, stamp)?;
+        if string.is_none() {
+            let filled = reader.collection(value_type, store.body_mut(&mut place, &mut false));
+            filled.inspect_err(|_| store.remove(&place))?;
+        }
+        census.iter_mut().for_each(|census| census.enter(store, key, census.rules.class_of(name), &place));
+        Ok(())
     }
 }

@@ -245,8 +245,12 @@ impl Engine {
             manifest.increments.push(increment.clone());
             Draft::of_manifest(disk, config, &manifest)?.name(disk, &path)?;
         }
-        let mut state =
-            Some(state.lock()).filter(|state| state.generation == generation).ok_or(ErrorKind::Interrupted)?;
+        let mut state = state.lock();
+        // So that little is left to sync when a worker turns to the new file.
+        self.sync_meanwhile(&mut state);
+        if state.generation != generation {
+            return Err(ErrorKind::Interrupted.into());
+        }
         state.next = Some(file);
         Ok(increment)
     }

@@ -16,8 +16,10 @@ use parking_lot::Mutex;
 
 use super::scribe::Job;
 use crate::client::Block;
+use crate::effects::extension;
 use crate::engine::{Engine, Gate};
 use crate::keyspace::{Env, Keyspace};
+use crate::rules::RuleSet;
 use crate::shard::{Busy, Shard, ShardId};
 use crate::stats::Stat;
 
@@ -34,6 +36,7 @@ pub struct Walk {
     databases: Vec<(DbId, DbId)>,
     position: u32,
     version: Version,
+    rules: Option<Arc<RuleSet>>,
     chunk: Vec<u8>,
     /// The database that the chunk has selected.
     selected: Option<DbId>,
@@ -42,9 +45,7 @@ pub struct Walk {
 
 impl Walk {
     pub fn swap(&mut self, a: DbId, b: DbId) {
-        for (db, _) in self.databases.iter_mut().filter(|(db, _)| [a, b].contains(db)) {
-            *db = if *db == a { b } else { a };
-        }
+        self.databases.iter_mut().for_each(|(db, _)| *db = db.swapped(a, b));
     }
 
     #[inline]
@@ -63,8 +64,13 @@ impl Walk {
         }
         // What is dead is kept too, since its removal comes in the log.
         let value = Value::new(place.kind(), store.body(place), UnixMillis(0)).expect("no stored value is empty");
-        let traits = Traits { deadline: place.deadline(), usage: env.stamper.usage(place.stamp()) };
-        out.key(store.key(place), traits, value.for_version(self.version));
+        let name = store.key(place);
+        let deadline =
+            place.deadline().map(|time| self.rules.as_ref().map_or(time, |rules| rules.saved_deadline(name, time)));
+        out.key(name, Traits { deadline, usage: env.stamper.usage(place.stamp()) }, value.for_version(self.version));
+        if place.is_blessed() {
+            out.aux(extension::FIELD, extension::encode(&extension::bless(name, true)));
+        }
     }
 
     /// Saves the unsaved keys of a few buckets, and returns the position to go on from.
@@ -106,9 +112,16 @@ impl Engine {
 }
 
 impl Env<'_> {
-    /// Writes out an unsaved key before it changes.
+    /// Comes before any change to a key.
+    #[inline(always)]
+    pub fn save_if_awaited(&mut self, shard: &mut Shard, place: &mut Place) {
+        if shard.store.is_unsaved(place) {
+            self.save_early(shard, place);
+        }
+    }
+
     #[cold]
-    pub fn save_early(&mut self, shard: &mut Shard, place: &mut Place) {
+    fn save_early(&mut self, shard: &mut Shard, place: &mut Place) {
         let walk = shard.walk.as_mut().expect("keys are unsaved only during a walk");
         walk.save(self, &mut shard.store, place);
         walk.hand_on(self, CHUNK);
@@ -179,11 +192,19 @@ impl Keyspace<'_> {
         } else if has_files {
             engine.files.scribe.push(engine, Job::Begin { save, base });
         }
+        let rules = self.rule_set();
         for shard in self.locks.iter_mut() {
             shard.store.start_snapshot();
             let databases = shard.store.occupied().iter().map(|&db| (db, db)).collect();
-            shard.walk =
-                Some(Walk { databases, position: 0, version, chunk: Vec::new(), selected: None, found: Vec::new() });
+            shard.walk = Some(Walk {
+                databases,
+                position: 0,
+                version,
+                rules: rules.clone(),
+                chunk: Vec::new(),
+                selected: None,
+                found: Vec::new(),
+            });
         }
         let (header, running) =
             (self.header(version, base.is_some(), &databases), &mut *engine.snapshots.running.lock());
@@ -208,6 +229,7 @@ impl Keyspace<'_> {
             out.aux("repl-id", bookmark.id);
             out.aux("repl-offset", bookmark.offset.to_string());
         }
+        self.rules().iter().for_each(|rule| out.aux(extension::FIELD, extension::encode(&rule.command())));
         engine.scripts.libraries(|code| out.library(code));
         for &db in databases {
             out.select(db.0);

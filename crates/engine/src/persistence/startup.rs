@@ -44,6 +44,9 @@ impl Engine {
         }
         if let Some(disk) = self.host.disk() {
             Startup { playback, disk, reported: self.host.uptime() }.run(&config)?;
+        } else {
+            playback.hold_all().declare_rules();
+            playback.let_go();
         }
         self.files.has_started.store(true, Relaxed);
         self.set_gate(Gate::LOADING, false);
@@ -100,8 +103,12 @@ impl Startup<'_> {
         engine.set_gate(Gate::PARTIAL, false);
         db.env.is_playback = false;
         db.refresh();
+        db.declare_rules();
         for (shard, _) in engine.beacons() {
             db.locks.publish();
+            while db.tend_census(shard).unwrap_or(false) {
+                db.let_go();
+            }
             while db.expire_due(shard).unwrap_or(false) {
                 db.let_go();
             }

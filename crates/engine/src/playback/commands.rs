@@ -26,6 +26,8 @@ enum Step {
     /// The primary asks how far this server has come.
     Acknowledge,
     Pass,
+    /// A PING with a message.
+    Extension,
     Run(&'static Command, Option<KeyHash>),
 }
 
@@ -156,18 +158,18 @@ impl Commands {
             };
             hint(2 * AHEAD).inspect(|hint| hint.fetch());
             hint(AHEAD).inspect(|hint| hint.record().fetch());
+            let (request, mut result) = (Request::new(bytes, &self.spans[parsed.spans.clone()]), Ok(()));
             match parsed.step {
                 Step::Begin => _ = playback.db.env.gather_effects(),
                 Step::Commit => playback.db.env.end_effects(false),
                 Step::Acknowledge => self.is_ack_wanted = true,
                 Step::Pass => {}
-                Step::Run(command, hash) => {
-                    let call = Call { command, request: Request::new(bytes, &self.spans[parsed.spans.clone()]), hash };
-                    playback.call(&call).map_err(|error| {
-                        playback.db.env.end_effects(false);
-                        format!("at offset {}: {} fails: {error}", self.offset + start as u64, command.name)
-                    })?;
-                }
+                Step::Extension => result = playback.run_extension(request.get(1).unwrap_or_default()),
+                Step::Run(command, hash) => result = playback.call(&Call { command, request, hash }),
+            }
+            if let Err(error) = result {
+                playback.db.env.end_effects(false);
+                return Err(format!("at offset {}: {} fails: {error}", self.offset + start as u64, name_of(request)));
             }
             start = parsed.end;
         }
@@ -201,8 +203,12 @@ impl Commands {
     }
 }
 
+fn name_of(request: Request) -> String {
+    excerpt(request.get(0).unwrap_or_default()).escape_debug().to_string()
+}
+
 fn step(db: &Keyspace, request: Request, in_transaction: bool) -> Result<Step, String> {
-    let name = || excerpt(request.get(0).unwrap_or_default()).escape_debug().to_string();
+    let name = || name_of(request);
     let command = TABLE.resolve(request).map_err(|_| format!("Ebb has no command {} with such arguments", name()))?;
     Ok(match &*command.name {
         _ if command.is(Flags::WRITE) => {
@@ -211,6 +217,7 @@ fn step(db: &Keyspace, request: Request, in_transaction: bool) -> Result<Step, S
         "multi" if !in_transaction => Step::Begin,
         "exec" if in_transaction => Step::Commit,
         "replconf" => Step::Acknowledge,
+        "ping" if request.len() == 2 => Step::Extension,
         "ping" => Step::Pass,
         "select" | "script|load" | "script|flush" => Step::Run(command, None),
         _ if command.is(Flags::MAY_REPLICATE) => Step::Run(command, None),

@@ -6,6 +6,7 @@ mod buffer;
 mod commands;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ebb_resp::{OwnedRequest, Reply};
 
@@ -14,8 +15,10 @@ pub use commands::Commands;
 
 use crate::client::{Client, ClientId, Session};
 use crate::command::TABLE;
+use crate::config::Rule;
 use crate::context::{Caller, Context};
 use crate::dispatch::Call;
+use crate::effects::extension;
 use crate::engine::Engine;
 use crate::host::{Nanos, Peer};
 use crate::keyspace::Keyspace;
@@ -67,13 +70,30 @@ impl<'e> Playback<'e> {
     }
 
     /// Runs a command of the server's own, with every shard held.
-    pub fn run(&mut self, words: &[&[u8]]) -> Result<(), String> {
+    pub fn run(&mut self, words: &[impl AsRef<[u8]>]) -> Result<(), String> {
         let request = OwnedRequest::from_iter(words);
-        let command = TABLE.resolve(request.as_request()).ok().expect("the server knows its own commands");
+        let command = TABLE.resolve(request.as_request()).map_err(|_| "it is of a later version of Ebb")?;
         self.call(&Call { command, request: request.as_request(), hash: None })
     }
 
+    /// Runs one of Ebb's own commands, if the message is one.
+    pub fn run_extension(&mut self, message: &[u8]) -> Result<(), String> {
+        let Some(words) = extension::decode(message) else { return Ok(()) };
+        match &words.iter().map(Vec::as_slice).collect::<Vec<_>>()[..] {
+            // A rule belongs to a config file only on the server that has that file.
+            [b"KEYRULE", b"DECLARE", rule @ ..] => {
+                let is_declared = !self.db.env.engine.files.has_started.load(Relaxed);
+                let rule = Rule { is_declared, ..Rule::parse(rule.iter().copied())? };
+                self.db.change_rule(&rule.prefix.clone(), Some(rule));
+                Ok(())
+            }
+            [b"KEYRULE" | b"BLESS", ..] => self.run(&words),
+            _ => Err("it is of a later version of Ebb".into()),
+        }
+    }
+
     pub fn load_library(&mut self, code: &[u8]) -> Result<(), String> {
-        self.run(&[b"FUNCTION", b"LOAD", code]).map_err(|error| format!("a function library does not load: {error}"))
+        self.run(&[&b"FUNCTION"[..], b"LOAD", code])
+            .map_err(|error| format!("a function library does not load: {error}"))
     }
 }

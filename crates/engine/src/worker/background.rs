@@ -12,7 +12,7 @@ use ebb_store::{Store, UnixMillis};
 
 use super::Worker;
 use crate::client::Block;
-use crate::config::ExpireStrategy;
+use crate::config::{ExpireStrategy, Order};
 use crate::engine::Gate;
 use crate::expiry::SampledCycle;
 use crate::host::Nanos;
@@ -144,6 +144,7 @@ impl Worker<'_> {
         if self.db.env.has_chores || engine.steward.is_called() {
             self.db.do_chores();
         }
+        is_left |= self.step_until(until, |worker, shard| worker.db.tend_census(shard))? == Some(true);
         is_left |= self.step_until(until, |worker, shard| worker.db.walk(shard))? == Some(true);
         Ok(self.step_until(until, Self::tidy)? == Some(true) || is_left)
     }
@@ -207,6 +208,7 @@ impl Worker<'_> {
         for shard in self.own_shards() {
             let shard = self.db.locks.only(shard)?;
             if shard.evictor.needs_sweep(sweep) {
+                shard.learner.take_if(|_| self.db.env.config.maxmemory_policy.order != Order::Adaptive);
                 (0..16).for_each(|_| shard.evictor.sweep(&mut shard.store, &self.db.env, sweep));
                 return Ok(true);
             }
@@ -218,6 +220,7 @@ impl Worker<'_> {
     fn tick(&mut self, now: Nanos) {
         self.upkeep.next_tick = now + TICK;
         self.upkeep.ticks += 1;
+        self.db.env.may_exceed_quota |= self.index == 0 && self.db.env.gate.contains(Gate::GUARDED);
         if !std::mem::take(&mut self.upkeep.needs_large_inputs) || self.db.env.buffers_exceed(2, 0) {
             self.spare_inputs.retain(|input| input.is_usual());
             self.spare_inputs.truncate(32);

@@ -253,3 +253,41 @@ fn lowering_the_limit_evicts_down_to_it() {
     assert!((480_000..=512_000).contains(&(db.info("used_memory") - db.info("mem_not_counted_for_evict"))));
     db.run("STRLEN k7999").is(200);
 }
+
+/// Reads each key, stores it on a miss, and returns the share of hits.
+fn hit_ratio(db: &mut TestServer, keys: impl Iterator<Item = (String, usize)>) -> f64 {
+    db.run("CONFIG RESETSTAT").is("OK");
+    let keys: Vec<_> = keys.collect();
+    for keys in keys.chunks(50) {
+        let replies = db.run_all(keys.iter().map(|(key, _)| format!("GET {key}")));
+        let missed = keys.iter().zip(replies).filter(|(_, reply)| reply.to_string() == "nil");
+        db.run_all(missed.map(|((key, len), _)| format!("SET {key} {}", "x".repeat(*len))));
+    }
+    db.info("keyspace_hits") as f64 / keys.len() as f64
+}
+
+#[test]
+fn the_adaptive_policy_resists_scans_follows_a_shift_holds_part_of_a_loop_and_weighs_size() {
+    let (mut db, mut rng) =
+        (TestServer::with("maxmemory 500kb, maxmemory-policy allkeys-adaptive"), fastrand::Rng::with_seed(1));
+    for hot in ["first", "second"] {
+        let mut mixed = |start| -> Vec<_> {
+            let key = |index: usize| {
+                if index % 4 == 0 { format!("{hot}{}", rng.u32(..2000)) } else { format!("{hot}scan{index}") }
+            };
+            (start..start + 60_000).map(key).map(|key| (key, 100)).collect()
+        };
+        hit_ratio(&mut db, mixed(0).into_iter());
+        assert!(hit_ratio(&mut db, mixed(60_000).into_iter()) > 0.23, "{hot}");
+    }
+    let laps = |laps: usize| (0..6000 * laps).map(|index| (format!("loop{}", index % 6000), 100));
+    hit_ratio(&mut db, laps(15));
+    assert!(hit_ratio(&mut db, laps(5)) > 0.4);
+
+    let mut sized = || -> Vec<_> {
+        (0..40_000).map(|_| rng.usize(..4000)).map(|key| (format!("sized{key}"), [2000, 20][key % 2])).collect()
+    };
+    hit_ratio(&mut db, sized().into_iter());
+    assert!(hit_ratio(&mut db, sized().into_iter()) > 0.48);
+    db.audit();
+}

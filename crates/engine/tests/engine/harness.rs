@@ -171,8 +171,13 @@ impl TestServer {
     }
 
     /// All that a client has been sent and has not read.
-    pub fn replies(&mut self, Client(token): Client) -> Vec<Frame> {
-        let received = std::mem::take(&mut self.links[token].0.received);
+    pub fn take_bytes(&mut self, Client(token): Client) -> Vec<u8> {
+        std::mem::take(&mut self.links[token].0.received)
+    }
+
+    /// The same, as replies.
+    pub fn replies(&mut self, client: Client) -> Vec<Frame> {
+        let received = self.take_bytes(client);
         let mut rest = &received[..];
         std::iter::from_fn(|| (!rest.is_empty()).then(|| Frame::read(&mut rest).unwrap())).collect()
     }

@@ -19,6 +19,7 @@ mod insight;
 mod keyspace;
 mod list;
 mod pubsub;
+mod rules;
 mod scripting;
 mod set;
 mod sort;

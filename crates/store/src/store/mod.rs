@@ -29,6 +29,15 @@ impl DbId {
     pub fn index(self) -> usize {
         self.0 as usize
     }
+
+    /// What it is called once `a` and `b` have changed places.
+    pub fn swapped(self, a: Self, b: Self) -> Self {
+        match self {
+            _ if self == a => b,
+            _ if self == b => a,
+            _ => self,
+        }
+    }
 }
 
 /// A key that was found, with its header.
@@ -50,7 +59,13 @@ impl Place {
 
     #[inline(always)]
     pub fn stamp(&self) -> Stamp {
-        self.head.stamp
+        self.head.stamp()
+    }
+
+    /// Whether the key has been marked as one to keep. The mark outlasts any change of value.
+    #[inline(always)]
+    pub fn is_blessed(&self) -> bool {
+        self.head.is_blessed()
     }
 
     #[inline(always)]
@@ -251,13 +266,18 @@ impl Store {
     /// The bytes of a key's record and nodes.
     #[inline(always)]
     pub fn footprint(&self, place: &Place) -> usize {
-        self.heap.get(place.handle).len() + place.head.nodes.map_or(0, |list| self.lists[list as usize].bytes())
+        footprint(self.heap.get(place.handle), &place.head, &self.lists)
     }
 
     #[inline(always)]
     pub fn set_stamp(&mut self, place: &mut Place, stamp: Stamp) {
-        place.head.stamp = stamp;
-        Head::write_stamp(stamp, self.heap.get_mut(place.handle));
+        place.head.set_stamp(stamp);
+        place.head.write_stamp(self.heap.get_mut(place.handle));
+    }
+
+    pub fn set_blessed(&mut self, place: &mut Place, is_blessed: bool) {
+        place.head.set_blessed(is_blessed);
+        place.head.write_stamp(self.heap.get_mut(place.handle));
     }
 
     /// Makes every key there is unsaved. Each must have been saved since the last call.
@@ -325,7 +345,7 @@ impl Store {
         deadline: Option<UnixMillis>,
     ) -> Result<(), OutOfMemory> {
         let old = place.head;
-        let head = Head::new(kind, old.stamp, deadline, old.key_len as usize, value.len());
+        let head = Head { stamp: old.stamp, ..Head::new(kind, Stamp(0), deadline, old.key_len as usize, value.len()) };
         self.rewrite(place, head, 0..old.value_len as usize)?;
         self.value_mut(place).copy_from_slice(value);
         if let Some(list) = old.nodes {
@@ -459,16 +479,13 @@ impl Store {
     pub fn swap(&mut self, a: DbId, b: DbId) {
         self.databases.swap(a.index(), b.index());
         self.hints.swap(a, b);
-        for db in &mut self.occupied {
-            *db = if *db == a {
-                b
-            } else if *db == b {
-                a
-            } else {
-                *db
-            };
-        }
+        self.occupied.iter_mut().for_each(|db| *db = db.swapped(a, b));
     }
+}
+
+#[inline(always)]
+fn footprint(slot: &[u8], head: &Head, lists: &[Nodes]) -> usize {
+    slot.len() + head.nodes.map_or(0, |list| lists[list as usize].bytes())
 }
 
 /// Equality for short byte strings without a call: most keys are two overlapping words or blocks.

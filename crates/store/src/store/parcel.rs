@@ -25,7 +25,11 @@ impl Parcel {
     }
 
     pub fn set_stamp(&mut self, stamp: Stamp) {
-        self.head.stamp = stamp;
+        self.head.set_stamp(stamp);
+    }
+
+    pub fn set_blessed(&mut self, is_blessed: bool) {
+        self.head.set_blessed(is_blessed);
     }
 }
 

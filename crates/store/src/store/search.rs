@@ -1,6 +1,7 @@
 //! Finding keys other than by name: by deadline, by sampling, and by scanning.
 
-use super::{DbId, Place, Store, deadline};
+use super::{DbId, Place, Store, deadline, footprint};
+use crate::marks::Groups;
 use crate::record::Head;
 use crate::table::{Cursor, Records};
 use crate::time::{NEVER, UnixMillis};
@@ -42,7 +43,7 @@ impl Store {
     }
 
     /// Visits at least `count` keys, or all if there are fewer, going on from `cursor`. With `volatile`, it visits only
-    /// keys with a deadline, and skips quickly over the rest.
+    /// keys with a deadline, and skips quickly over the rest. `visit` is given each with its size.
     #[inline]
     pub fn sample(
         &mut self,
@@ -50,7 +51,7 @@ impl Store {
         cursor: &mut Cursor,
         volatile: bool,
         count: usize,
-        mut visit: impl FnMut(Place),
+        mut visit: impl FnMut(Place, usize),
     ) {
         let database = &mut self.databases[db.index()];
         let mut missing = count.min(if volatile { database.tally.volatile } else { database.tally.keys });
@@ -59,10 +60,41 @@ impl Store {
                 let head = Head::read(self.heap.get(handle));
                 if !volatile || head.deadline != NEVER {
                     missing = missing.saturating_sub(1);
-                    visit(Place { db, slot, handle, head });
+                    visit(Place { db, slot, handle, head }, footprint(self.heap.get(handle), &head, &self.lists));
                 }
             });
         }
+    }
+
+    /// Notes that a key is in some groups, for [`Store::sample_marked`].
+    #[inline]
+    pub fn mark(&mut self, place: &Place, groups: Groups) {
+        self.databases[place.db.index()].table.mark(place.slot, groups);
+    }
+
+    pub fn is_marked(&self, place: &Place, groups: Groups) -> bool {
+        self.databases[place.db.index()].table.marks_at(place.slot) & groups == groups
+    }
+
+    pub fn clear_marks(&mut self) {
+        self.occupied.iter().for_each(|db| self.databases[db.index()].table.marks = Default::default());
+    }
+
+    /// Visits the keys of the next bucket that may have any of a group, and returns whether there was one. `visit` is
+    /// given each with its name and size, and says whether it is in the group.
+    #[inline]
+    pub fn sample_marked(
+        &mut self,
+        db: DbId,
+        cursor: &mut Cursor,
+        group: Groups,
+        mut visit: impl FnMut(Place, &[u8], usize) -> bool,
+    ) -> bool {
+        let Self { databases, heap, lists, .. } = self;
+        databases[db.index()].table.walk_marked(cursor, group, heap, |slot, handle| {
+            let (bytes, head) = (heap.get(handle), Head::read(heap.get(handle)));
+            visit(Place { db, slot, handle, head }, &bytes[head.key_range()], footprint(bytes, &head, lists))
+        })
     }
 
     /// Visits the keys of the next bucket that has any with a deadline, their own or a member's.
@@ -84,6 +116,14 @@ impl Store {
         let database = Some(&self.databases[db.index()]).filter(|database| database.tally.keys > 0)?;
         let (slot, handle) = database.table.random(rng);
         Some(self.place(db, slot, handle))
+    }
+
+    /// Visits every key, in one go.
+    pub fn for_each(&self, db: DbId, mut visit: impl FnMut(Place)) {
+        let mut position = Some(0);
+        while let Some(from) = position {
+            position = self.scan(db, from, &mut visit);
+        }
     }
 
     /// Visits a few keys from `position` on, and returns the position to go on from. A scan from 0 to the end meets

@@ -82,15 +82,13 @@ impl Store {
         while self.tidy() {}
         let mut shared_bytes = 0;
         for (index, database) in self.databases.iter().enumerate() {
-            let (db, mut tally, mut position) = (super::DbId(index as u32), super::Tally::default(), Some(0));
-            while let Some(from) = position {
-                position = self.scan(db, from, |place| {
-                    let size = self.footprint(&place);
-                    tally.count(&place.head, size, 1);
-                    shared_bytes += size - place.head.nodes.map_or(0, |list| self.lists[list as usize].own_bytes());
-                    assert!(database.table.covers(place.slot, place.head.due()), "the index misses a deadline");
-                });
-            }
+            let (db, mut tally) = (super::DbId(index as u32), super::Tally::default());
+            self.for_each(db, |place| {
+                let size = self.footprint(&place);
+                tally.count(&place.head, size, 1);
+                shared_bytes += size - place.head.nodes.map_or(0, |list| self.lists[list as usize].own_bytes());
+                assert!(database.table.covers(place.slot, place.head.due()), "the index misses a deadline");
+            });
             assert_eq!(tally, database.tally);
             assert_eq!(tally.keys > 0, self.occupied.contains(&db));
         }

@@ -14,6 +14,7 @@ use crate::client::Client;
 const NOT_COMPARED: &[(&str, &str)] = &[
     ("delifeq", "it is Valkey's; Redis has no such command"),
     ("memory|curve memory|advise memory|why memory|prefixes memory|expiries", "only Ebb has them"),
+    ("keyrule bless", "Redis 8.8 has no such commands"),
     ("quit shutdown", "they end the connection or the server"),
     ("monitor", "its lines hold times and addresses"),
     ("debug pfdebug pfselftest script|debug", "they show one server's internals"),

@@ -165,5 +165,6 @@ impl Transfer {
 
 fn clear(playback: &mut Playback) {
     playback.db.flush(&playback.db.occupied());
-    playback.run(&[b"FUNCTION", b"FLUSH"]).expect("it cannot fail");
+    playback.db.set_rules(playback.db.config().key_rules.clone());
+    playback.run(&["FUNCTION", "FLUSH"]).expect("it cannot fail");
 }

@@ -1,0 +1,96 @@
+//! Keeping writes within quotas, and off the feeds' streams.
+
+use std::sync::Arc;
+
+use super::{Active, Class, RuleSet, feed};
+use crate::command::{Flags, KeyUse};
+use crate::config::Order;
+use crate::dispatch::Call;
+use crate::error::{Error, Result, err};
+use crate::eviction::Scope;
+use crate::keyspace::Keyspace;
+use crate::shard::Busy;
+
+/// About what a record takes beyond its key and value.
+const HEADER: usize = 16;
+
+impl Active {
+    /// By how much its keys are over their quota.
+    #[inline]
+    pub fn excess(&self) -> usize {
+        self.rule.quota.map_or(0, |quota| self.bytes.get().saturating_sub(quota))
+    }
+}
+
+impl Keyspace<'_> {
+    fn footprint(&self, name: &[u8]) -> usize {
+        let key = self.key(name);
+        let store = &self.locks.get(self.env.engine.shard_of(key.hash)).store;
+        store.find(self.env.db, key).map_or(0, |place| store.footprint(&place))
+    }
+
+    /// Refuses a write that would not fit its quota even if all that may be evicted were. Its shards are held.
+    pub fn check_rules(&self, &Call { command, request, .. }: &Call) -> Result {
+        let carries = matches!(&*command.name, "rename" | "renamenx" | "copy");
+        let census = self.locks.held().first().and_then(|id| self.locks.get(id).census.as_ref());
+        let Some(census) = census.filter(|_| {
+            (carries || command.is(Flags::DENYOOM) && command.name != "bless|set") && !self.env.is_playback
+        }) else {
+            return Ok(());
+        };
+        let source = request.get(1).unwrap_or_default();
+        for (name, usage) in
+            command.keys_in(request).skip(carries.into()).filter(|(_, usage)| !usage.contains(KeyUse::RO))
+        {
+            let class = census.rules.class_of(name);
+            if class == Class::FEED_STREAM && self.env.db == feed::DB && command.group != "stream" {
+                return Err(err!("The key is the stream of a FEED, so only stream commands may write to it"));
+            }
+            let active = census.rules.get(class);
+            let Some(quota) = active.rule.quota else { continue };
+            let adds = match carries {
+                true if !command.is(Flags::DENYOOM) && census.rules.class_of(source) == class => continue,
+                true => self.footprint(source),
+                false => request.skip(1).iter().map(<[u8]>::len).sum::<usize>() + HEADER,
+            };
+            // A size class may be a sixteenth larger than the value.
+            let (adds, replaces) = (adds + adds / 16, command.is(Flags::REPLACES) || usage.contains(KeyUse::OW));
+            let evicts = self.config().maxmemory_policy.order != Order::None;
+            let kept = active.bytes.get().saturating_sub(if evicts { active.evictable_bytes.get() } else { 0 });
+            if kept + adds > quota && !(replaces && self.fits_in_place(name, adds, quota.saturating_sub(kept))) {
+                let label = active.rule.label();
+                return Err(Error::Reply(
+                    format!("OOM command not allowed when {label} would pass its QUOTA of {quota} bytes").into(),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// The estimate of a new value is a little high, which must not keep one of the same size out.
+    fn fits_in_place(&self, name: &[u8], estimate: usize, room: usize) -> bool {
+        let old = self.footprint(name);
+        old > 0 && estimate <= old + old / 16 + 2 * HEADER + room
+    }
+
+    /// Evicts up to about `most` bytes of a rule's keys, while they are over their quota. Returns whether any went.
+    pub fn trim_quota(&mut self, rules: &Arc<RuleSet>, class: Class, most: usize) -> Result<bool, Busy> {
+        let (active, mut has_evicted) = (rules.get(class), false);
+        let goal = active.excess().saturating_sub(most);
+        while active.excess() > goal
+            && self.evict_in(Scope::Quota(rules, class), None, active.excess().saturating_sub(goal))?
+        {
+            has_evicted = true;
+        }
+        self.env.may_exceed_quota |= has_evicted && active.excess() > 0;
+        Ok(has_evicted)
+    }
+
+    /// Evicts for what the last command has added to prefixes that are over their quotas.
+    #[inline]
+    pub fn trim_quotas(&mut self) {
+        while let Some((rules, class, bytes)) = self.env.over_quota.pop() {
+            self.env.may_exceed_quota |= self.trim_quota(&rules, class, bytes).is_err();
+        }
+    }
+}
