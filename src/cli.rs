@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use clap::{ArgAction, Parser, Subcommand};
 use ebb_engine::config::{DIRECTIVES, Effect};
 
-use crate::replay;
+use crate::{check, replay};
 
 const EXAMPLES: &str = "Examples:
   ebb --maxmemory 100mb --maxmemory-policy allkeys-lru
@@ -42,12 +42,15 @@ pub struct Cli {
 pub enum Tool {
     /// Run a trace through the engine in virtual time, to compare policies and sizes
     Replay(replay::Options),
+    /// Say whether config files, snapshots and AOFs would load, and if not, why
+    Check(check::Options),
 }
 
 impl Tool {
     pub fn run(&self) -> Result<()> {
         match self {
             Self::Replay(options) => replay::run(options),
+            Self::Check(options) => check::run(options),
         }
     }
 }

@@ -10,6 +10,7 @@
 //! pager         moves full stretches of the heap to huge pages
 //! ```
 
+mod check;
 mod cli;
 mod dial;
 mod disk;

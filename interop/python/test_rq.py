@@ -37,6 +37,22 @@ class Jobs(TestCase):
         self.assertEqual([first.return_value(), second.return_value()], [5, 20])
         self.assertEqual(self.queue.finished_job_registry.count, 2)
 
+    def test_no_job_or_lock_is_lost_while_a_cache_floods_the_server(self) -> None:
+        self.redis.config_set("maxmemory-policy", "allkeys-adaptive", "maxmemory", "8mb")
+        self.addCleanup(self.redis.config_set, "maxmemory", "0")
+        for prefix in ["rq:", "lock:"]:
+            self.redis.execute_command("KEYRULE", "SET", prefix, "PROTECT")  # type: ignore[no-untyped-call]
+        lock = self.redis.lock("lock:report", timeout=600)
+        self.assertTrue(lock.acquire())
+        jobs = []
+        for number in range(20):
+            jobs.append(self.queue.enqueue(operator.neg, number))
+            self.redis.mset({f"page:{number}:{page}": "x" * 4000 for page in range(500)})
+        self.work()
+        self.assertEqual([-job.return_value() for job in jobs], list(range(20)))
+        self.assertLess(len(self.redis.keys("page:*")), 2500)
+        self.assertTrue(lock.owned())
+
     def test_a_failing_job_is_retried_and_then_set_aside(self) -> None:
         job = self.queue.enqueue(operator.truediv, 1, 0, retry=Retry(max=2))
         self.work()

@@ -11,6 +11,7 @@ mod memory;
 mod persistence;
 mod replay;
 mod replication;
+mod rules;
 mod serving;
 mod startup;
 mod tls;

@@ -9,7 +9,7 @@ use std::thread;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::server::{Server, eventually, folder, refusal_in};
+use crate::server::{EBB, Server, eventually, folder, refusal_in};
 
 const DEBUG: &str = "--enable-debug-command yes";
 const AOF: &str = "--appendonly yes --enable-debug-command yes";
@@ -210,5 +210,37 @@ fn the_files_of_every_format_version_open() {
                 version.display()
             );
         }
+    }
+}
+
+#[test]
+fn check_says_what_each_file_holds_or_what_is_wrong_with_it() {
+    let folder = folder(&[
+        ("good.conf", "hz 5"),
+        ("bad.conf", "\nhz five"),
+        ("bad.rdb", "REDIS0011\0"),
+        ("torn.aof", "*1\r\n$5\r\nMUL"),
+    ]);
+    let fixtures = ["dump.rdb", "appendonlydir/appendonly.aof.manifest"]
+        .map(|name| format!("{}/tests/fixtures/1/{name}", env!("CARGO_MANIFEST_DIR")));
+    let mut check = std::process::Command::new(EBB);
+    let output = check
+        .arg("check")
+        .args(fixtures)
+        .args(["good.conf", "bad.conf", "bad.rdb", "torn.aof"])
+        .current_dir(&folder)
+        .output()
+        .unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    for finding in [
+        "dump.rdb: 8 keys",
+        "manifest: 8 keys",
+        "good.conf: the settings are valid",
+        "bad.conf, line 2: hz",
+        "bad.rdb: at offset 9",
+        "torn tail from offset 0",
+        "2 of 6",
+    ] {
+        assert!(text.contains(finding) && !output.status.success(), "{finding} in {text}");
     }
 }

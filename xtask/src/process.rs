@@ -132,6 +132,18 @@ impl Process {
         self.status_bytes("VmRSS:")
     }
 
+    /// Its resident memory, and what any child that it has forked does not share with it.
+    pub fn family_bytes(&self) -> Result<f64> {
+        let mut bytes = self.status_bytes("RssAnon:")?;
+        for child in fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid()))?.split_whitespace() {
+            let rollup = fs::read_to_string(format!("/proc/{child}/smaps_rollup"))?;
+            let private =
+                rollup.lines().find_map(|line| line.strip_prefix("Private_Dirty:")).context("the child has ended")?;
+            bytes += private.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0;
+        }
+        Ok(bytes)
+    }
+
     pub fn peak_rss_bytes(&self) -> Result<f64> {
         self.status_bytes("VmHWM:")
     }

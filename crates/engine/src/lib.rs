@@ -44,7 +44,7 @@ mod worker;
 
 pub use engine::Engine;
 pub use host::{Disk, File, Host, Line, Nanos, Peer, Process};
-pub use insight::{replay, units};
+pub use insight::{VirtualHost, replay, units};
 pub use replication::Follower;
 pub use worker::{Connection, Next, Readiness, Worker};
 

@@ -198,7 +198,7 @@ fn sampling_finds_the_few_keys_that_have_a_deadline() {
             .unwrap();
     }
     let mut seen = BTreeSet::new();
-    pair.store.sample(DbId(0), &mut Cursor::default(), true, 20, |place| _ = seen.insert(place.stamp().0));
+    pair.store.sample(DbId(0), &mut Cursor::default(), true, 20, |place, _| _ = seen.insert(place.stamp().0));
     assert_eq!(seen, BTreeSet::from([0, 4000, 8000, 12_000, 16_000]));
 }
 

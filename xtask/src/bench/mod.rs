@@ -1,7 +1,9 @@
 //! `cargo xtask bench`: one named benchmark for each claim that Ebb makes, run beside its peers.
 
+mod adaptive;
 mod clients;
 mod data;
+mod durability;
 mod expiry;
 mod footprint;
 mod insight;
@@ -27,7 +29,7 @@ use report::Table;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Benchmarks, or groups of them [default: all but churn]
+    /// Benchmarks, or groups of them [default: all but churn and equal-rss]
     #[arg(value_name = "NAME", value_parser = PossibleValuesParser::new(names()))]
     names: Vec<String>,
     /// Use a tenth of the data and little time: a check that the benchmarks run, not a measurement
@@ -52,19 +54,21 @@ struct Group {
     benchmarks: &'static [Benchmark],
 }
 
-const GROUPS: [Group; 8] = [
+const GROUPS: [Group; 10] = [
     throughput::GROUP,
     footprint::GROUP,
     expiry::GROUP,
     traces::GROUP,
+    adaptive::GROUP,
+    durability::GROUP,
     limit::GROUP,
     reclaim::GROUP,
     clients::GROUP,
     insight::GROUP,
 ];
 
-/// Too long to run unless asked for by its own name.
-const ONLY_WHEN_NAMED: &str = "churn";
+/// Too long to run unless asked for by name.
+const ONLY_WHEN_NAMED: [&str; 2] = ["churn", "equal-rss"];
 
 fn names() -> impl Iterator<Item = &'static str> {
     GROUPS
@@ -75,7 +79,7 @@ fn names() -> impl Iterator<Item = &'static str> {
 impl Options {
     fn selects(&self, group: &Group, benchmark: &str) -> bool {
         let named = |wanted: &str| self.names.iter().any(|name| name == wanted);
-        named(benchmark) || benchmark != ONLY_WHEN_NAMED && (self.names.is_empty() || named(group.name))
+        named(benchmark) || !ONLY_WHEN_NAMED.contains(&benchmark) && (self.names.is_empty() || named(group.name))
     }
 }
 

@@ -14,12 +14,18 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(5);
 pub struct Probe {
     client: Client,
     delays: Vec<f64>,
+    spins: bool,
 }
 
 impl Probe {
     pub fn new(mut client: Client) -> Result<Self> {
         client.run("SET probe value")?;
-        Ok(Self { client, delays: Vec::new() })
+        Ok(Self { client, delays: Vec::new(), spins: true })
+    }
+
+    /// One that leaves its core to others between requests.
+    pub fn sleepy(client: Client) -> Result<Self> {
+        Ok(Self { spins: false, ..Self::new(client)? })
     }
 
     /// Runs a command, and counts its delay with the rest.
@@ -54,7 +60,7 @@ impl Probe {
             }
             // Waking from a sleep can take longer than the delays being measured.
             while Instant::now() < next {
-                std::hint::spin_loop();
+                if self.spins { std::hint::spin_loop() } else { std::thread::sleep(REQUEST_INTERVAL) }
             }
         }
         Ok(f64::INFINITY)

@@ -80,11 +80,15 @@ impl Row {
         self.values.iter().find(|(name, _)| *name == server).map(|&(_, value)| value)
     }
 
-    /// Ebb's rate over the better peer's.
+    /// How many times as fast as the better peer Ebb is.
     fn ratio(&self) -> Option<f64> {
-        let peers = self.values.iter().filter(|(name, _)| *name != EBB).map(|&(_, value)| value);
-        let ratio = self.value(EBB)? / greatest(peers);
-        (matches!(self.measure.unit, Unit::Rate) && !ratio.is_nan()).then_some(ratio)
+        let speed = |value: f64| match (self.measure.unit, self.measure.target) {
+            (Unit::Rate, _) => value,
+            (Unit::Time, Some(Target::TimesBetterPeer(_))) => 1.0 / value,
+            _ => f64::NAN,
+        };
+        let peers = self.values.iter().filter(|(name, _)| *name != EBB).map(|&(_, value)| speed(value));
+        Some(speed(self.value(EBB)?) / greatest(peers)).filter(|ratio| !ratio.is_nan())
     }
 
     /// The target, and whether it is met.

@@ -15,6 +15,7 @@ use super::lab::Lab;
 use super::load::{Length, Load, Sample, Tape};
 use super::report::{Table, Unit};
 use crate::client::Client;
+use crate::server::Server;
 use crate::wire::Requests;
 
 pub const GROUP: Group = Group {
@@ -25,6 +26,10 @@ pub const GROUP: Group = Group {
         ("get-set-16", |lab, table| get_set(lab, table, 16, 2.3)),
         ("get-set-64", |lab, table| get_set(lab, table, 64, 4.0)),
         ("set-evicting", set_evicting),
+        ("set-aof", |lab, table| {
+            set_logged(lab, table, "with the AOF", "--appendonly yes --auto-aof-rewrite-percentage 0")
+        }),
+        ("set-replica", |lab, table| set_logged(lab, table, "with one replica", "")),
         ("hset", hset),
         ("sadd", sadd),
         ("zadd", zadd),
@@ -45,7 +50,7 @@ struct Workload<'a> {
     times_better_peer: f64,
     settings: &'a str,
     tape: Tape,
-    prepare: &'a dyn Fn(&mut Client) -> Result<()>,
+    prepare: &'a dyn Fn(&Server, &mut Client) -> Result<()>,
     round: &'a dyn Fn(&mut Load) -> Result<Sample>,
 }
 
@@ -53,7 +58,7 @@ impl Workload<'_> {
     fn compare(self, lab: &Lab, table: &mut Table) -> Result<()> {
         let loads = lab.each(|product| {
             let server = product.start_pinned(self.settings)?;
-            (self.prepare)(&mut server.connect()?)?;
+            (self.prepare)(&server, &mut server.connect()?)?;
             let mut load = Load::new(server, &self.tape)?;
             load.run(Length::Time(lab.millis(300)))?;
             Ok((product.name, load))
@@ -88,7 +93,7 @@ fn get_set(lab: &Lab, table: &mut Table, depth: usize, times_better_peer: f64) -
                 _ => out.push(&[b"GET", &key]),
             }
         }),
-        prepare: &|client| fill(client, 0..keys, VALUE_LEN, FOR_AN_HOUR),
+        prepare: &|_, client| fill(client, 0..keys, VALUE_LEN, FOR_AN_HOUR),
         round: &|load| timed_round(lab, load),
     }
     .compare(lab, table)
@@ -104,7 +109,7 @@ fn set_evicting(lab: &Lab, table: &mut Table) -> Result<()> {
         tape: Tape::new(4 * keys, DEPTH, |out, index| {
             set(out, &key(keys + index), &value(&mut rng, VALUE_LEN), FOR_AN_HOUR);
         }),
-        prepare: &|client| {
+        prepare: &|_, client| {
             fill(client, 0..keys, VALUE_LEN, FOR_AN_HOUR)?;
             limit_to_used(client).map(drop)
         },
@@ -117,6 +122,25 @@ fn set_evicting(lab: &Lab, table: &mut Table) -> Result<()> {
             ensure!(evicted as f64 > writes / 2.0, "{writes} writes evicted only {evicted} keys");
             Ok(sample)
         },
+    }
+    .compare(lab, table)
+}
+
+/// With no `settings`, the log goes to a replica.
+fn set_logged(lab: &Lab, table: &mut Table, name: &str, settings: &str) -> Result<()> {
+    let (keys, mut rng) = (lab.scaled(KEYS), seeded());
+    Workload {
+        name: &format!("SET {name}, pipeline 16"),
+        times_better_peer: 2.0,
+        settings,
+        tape: Tape::new(2 * keys, DEPTH, |out, _| set(out, &key(rng.usize(..keys)), &value(&mut rng, VALUE_LEN), &[])),
+        prepare: &|server, client| {
+            if settings.is_empty() {
+                super::durability::attach_sink(server)?;
+            }
+            fill(client, 0..keys, VALUE_LEN, &[])
+        },
+        round: &|load| timed_round(lab, load),
     }
     .compare(lab, table)
 }
@@ -139,7 +163,7 @@ fn growing(
             let element = padded("member:", rng.usize(..20), Collection::MEMBER_LEN);
             write(out, &mut rng, &key, &element);
         }),
-        prepare: &|_| Ok(()),
+        prepare: &|_, _| Ok(()),
         round: &|load| {
             load.server.connect()?.run("FLUSHALL SYNC")?;
             sleep(lab.millis(50));
@@ -180,7 +204,7 @@ fn push_pop(lab: &Lab, table: &mut Table) -> Result<()> {
             0 => push(out, &mut rng, order[index / 2]),
             _ => out.push(&[b"LPOP", &key(order[(index + order.len()) / 2 % order.len()])]),
         }),
-        prepare: &|client| {
+        prepare: &|_, client| {
             let mut rng = seeded();
             client.load(0..10 * lists, |out, index| push(out, &mut rng, index / 10)).map(drop)
         },
@@ -210,7 +234,7 @@ fn script(lab: &Lab, table: &mut Table) -> Result<()> {
             let key = key(rng.usize(..keys));
             out.push(&[b"EVALSHA", sha.as_bytes(), b"1", &key, b"100", b"3600000"]);
         }),
-        prepare: &|client| {
+        prepare: &|_, client| {
             client.load([RATE_LIMITER], |out, body| {
                 out.push(&[b"SCRIPT", b"LOAD", body.as_bytes()]);
             })?;
@@ -234,7 +258,7 @@ fn transaction(lab: &Lab, table: &mut Table) -> Result<()> {
             out.push(&[b"EXPIRE", &key, b"3600"]);
             out.push(&[b"EXEC"]);
         }),
-        prepare: &|client| fill_counters(client, keys),
+        prepare: &|_, client| fill_counters(client, keys),
         round: &|load| timed_round(lab, load),
     }
     .compare(lab, table)

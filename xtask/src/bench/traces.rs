@@ -86,11 +86,17 @@ impl Trace {
         let capacity = (self.distinct * percent / 100).max(10);
         let server = product.start_pinned(LRU)?;
         let mut client = server.connect()?;
-        // Small caches get large values, so that the keys held do not swing with the buffers.
-        client.window_bytes = 8 * 1024;
-        let value = value(&mut seeded(), (256 * 1024 / capacity).clamp(VALUE_LEN, 4096));
-        calibrate(&mut client, capacity, value.len())?;
+        calibrate(&mut client, capacity, value_len(capacity))?;
+        let (misses, held) = self.play(&mut client, capacity)?;
+        let ratio = misses / self.exact_lru_misses(held) as f64;
+        eprintln!("  {} {percent}%, {}: {held} keys, {ratio:.3}", self.name, product.name);
+        Ok(ratio)
+    }
 
+    /// The misses of a server that is sized for `capacity` keys, and how many it held on average once it was full.
+    pub fn play(&self, client: &mut Client, capacity: usize) -> Result<(f64, usize)> {
+        client.window_bytes = 8 * 1024;
+        let value = value(&mut seeded(), value_len(capacity));
         let (mut misses, mut sizes_when_full) = (0, Vec::new());
         client.stream(
             self.requests.iter().enumerate(),
@@ -116,18 +122,21 @@ impl Trace {
             "{}: the cache held {held} keys, after being sized for {capacity}",
             self.name
         );
-        let ratio = misses as f64 / self.exact_lru_misses(held) as f64;
-        eprintln!("  {} {percent}%, {}: {held} keys, {ratio:.3}", self.name, product.name);
-        Ok(ratio)
+        Ok((misses as f64, held))
     }
 }
 
-fn mean(values: &[f64]) -> f64 {
+/// Small caches get large values, so that the keys held do not swing with the buffers.
+pub fn value_len(capacity: usize) -> usize {
+    (256 * 1024 / capacity).clamp(VALUE_LEN, 4096)
+}
+
+pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
-/// Leaves the server empty, with a limit under which it holds about `capacity` keys.
-fn calibrate(client: &mut Client, capacity: usize, value_len: usize) -> Result<()> {
+/// Leaves the server empty, with a limit under which it holds about `capacity` keys, and returns that.
+pub fn calibrate(client: &mut Client, capacity: usize, value_len: usize) -> Result<usize> {
     fill(client, 0..capacity, value_len, FOR_EVER)?;
     let mut limit = limit_to_used(client)?;
     for round in 1..=3 {
@@ -136,7 +145,7 @@ fn calibrate(client: &mut Client, capacity: usize, value_len: usize) -> Result<(
         limit = limit.saturating_add_signed(too_few * value_len as isize);
         set_limit(client, limit)?;
     }
-    client.run("FLUSHALL SYNC").map(drop)
+    client.run("FLUSHALL SYNC").map(|_| limit)
 }
 
 fn check_that_a_hit_is_an_access(lab: &Lab) -> Result<()> {

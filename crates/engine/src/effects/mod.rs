@@ -129,7 +129,7 @@ impl Env<'_> {
     pub fn log_message(&mut self, request: Request) {
         self.effects.is_clients = true;
         let name = self.command.name_to_log(request);
- self.log_to(Gate::STREAMING - self.effects.withheld, self.db, &[name], request.skip(1).iter());
+        self.log_to(Gate::STREAMING - self.effects.withheld, self.db, &[name], request.skip(1).iter());
     }
 
     #[inline]

@@ -35,6 +35,7 @@ pub use history::{Cause, Fate};
 pub use hooks::Probe;
 pub use lab::{Causes, Curve};
 pub use reservoir::Use;
+pub use virtual_host::VirtualHost;
 
 use crate::config::Config;
 use crate::host::Nanos;

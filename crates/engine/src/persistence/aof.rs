@@ -212,13 +212,13 @@ impl Engine {
         self.set_gate(Gate::APPENDING, false);
         self.set_aof_fault(None);
         aof.log.restart(aof.log.end(), None);
-        (state.unwritten, state.file, state.former) = Default::default();
         self.break_aof(&mut state);
     }
 
-    /// Notes that only a rewrite that starts from now on can make the AOF whole.
+    /// Leaves the files as they are. Only a rewrite that starts from now on can make the AOF whole.
     fn break_aof(&self, state: &mut State) {
         (state.is_whole, state.generation) = (false, state.generation + 1);
+        (state.unwritten, state.file, state.former) = Default::default();
         if state.next.take().is_some() {
             self.files.tasks.lock().rewrite.started = None;
         }

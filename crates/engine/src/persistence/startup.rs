@@ -55,8 +55,7 @@ impl Engine {
     }
 
     /// Loads one file as at startup, and changes nothing on disk. Returns what is worth saying of it.
-    pub fn check(&self, path: &Path) -> io::Result<String> {
-        let disk = self.host.disk().ok_or(ErrorKind::Unsupported)?;
+    pub fn check(&self, disk: &dyn Disk, path: &Path) -> io::Result<String> {
         let mut startup = Startup { playback: Playback::new(self), disk, reported: self.host.uptime() };
         let paths = match path.extension().is_some_and(|extension| extension == "manifest") {
             true => {
@@ -167,6 +166,10 @@ impl Startup<'_> {
                 .and_then(|file| file.truncate(offset).and_then(|()| file.sync()))
                 .map_err(about(&path))?;
         }
+        // A killed server may have left some of it unsynced, and what is added now must not outlast that.
+        for path in paths.iter().filter(|_| manifest.is_some()) {
+            disk.append(path).and_then(|file| file.sync()).map_err(about(path))?;
+        }
         if let Some(last) = paths.last().filter(|_| manifest.is_some_and(|manifest| !manifest.increments.is_empty())) {
             self.playback.db.env.engine.resume_aof(disk.append(last).map_err(about(last))?, size);
         }
@@ -179,7 +182,11 @@ impl Startup<'_> {
         let size = sizes.iter().sum();
         self.playback.db.env.engine.start_progress(size);
         for (index, path) in paths.iter().enumerate() {
-            let Some(offset) = self.load_file(path, false)?.torn_at else { continue };
+            let Some(offset) =
+                self.load_file(path, path.extension().is_some_and(|extension| extension == "rdb"))?.torn_at
+            else {
+                continue;
+            };
             if sizes[index + 1..].iter().any(|&size| size > 0) {
                 let cause = format!("at offset {offset}: a command is incomplete, though later files have more");
                 return Err(about(path)(io::Error::other(cause)));

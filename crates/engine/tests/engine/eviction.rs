@@ -273,7 +273,7 @@ fn the_adaptive_policy_resists_scans_follows_a_shift_holds_part_of_a_loop_and_we
     for hot in ["first", "second"] {
         let mut mixed = |start| -> Vec<_> {
             let key = |index: usize| {
-                if index % 4 == 0 { format!("{hot}{}", rng.u32(..2000)) } else { format!("{hot}scan{index}") }
+                if index.is_multiple_of(4) { format!("{hot}{}", rng.u32(..2000)) } else { format!("{hot}scan{index}") }
             };
             (start..start + 60_000).map(key).map(|key| (key, 100)).collect()
         };

@@ -71,7 +71,7 @@ fn a_quota_evicts_its_own_oldest_keys_and_takes_in_those_that_were_there() {
     db.run("KEYRULE SET q: QUOTA 20kb").is("OK");
     assert!((19_000..=20_480).contains(&usage(&mut db)[1]));
     for index in 0..1000 {
-        db.run(&format!("RPUSH q:list{index} {}", "y".repeat(index % 300))).is(1);
+        db.run(&format!("RPUSH q:list{index} {}", "y".repeat(1 + index % 300))).is(1);
         db.run("GET q:hot");
         db.run("SET q:hot 1 NX");
         assert!(usage(&mut db)[1] <= 20_480);

@@ -145,3 +145,14 @@ fn a_copy_has_groups_of_its_own() {
     db.run("XPENDING t g").is("[300, 1-0, 300-0, [[ann, 300]]]");
     db.audit();
 }
+
+#[test]
+fn a_trim_can_spare_what_a_group_still_needs() {
+    let mut db = TestServer::new();
+    db.run_all((1..=5).map(|id| format!("XADD s {id} a b")));
+    db.run_all(["XGROUP CREATE s g 0", "XREADGROUP GROUP g c COUNT 3 STREAMS s >", "XACK s g 1 3"].map(String::from));
+    db.run("XTRIM s MAXLEN 0 ACKED").is(2);
+    db.run("XRANGE s - 4").is("[[2-0, [a, b]], [4-0, [a, b]]]");
+    db.run("XADD s DELREF MAXLEN 3 6 a b").is("6-0");
+    db.run("XPENDING s g").is("[0, nil, nil, nil]");
+}

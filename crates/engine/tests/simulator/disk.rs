@@ -49,6 +49,12 @@ impl VirtualDisk {
         Ok(state)
     }
 
+    /// Whether only the system's cache has some of a file.
+    pub fn has_dropped_pages(&self) -> bool {
+        let state = self.state();
+        state.names.values().chain(state.durable_names.values()).any(|&file| state.files[file].lost_from.is_some())
+    }
+
     /// Mends its faults. After a power cut, each file has what was synced and some of the rest, perhaps then zeros.
     pub fn restart(&self, has_lost_power: bool, rng: &mut Rng) {
         let state = &mut *self.state();

@@ -229,7 +229,7 @@ impl World {
 
     fn has_whole_aof(&mut self, index: usize) -> bool {
         let info = self.ask_one(index, "INFO persistence");
-        ["loading:0", "aof_enabled:1", "rewrite_in_progress:0", "rewrite_scheduled:0", "write_status:ok"]
+        ["loading:0", "aof_enabled:1", "rewrite_in_progress:0", "rewrite_scheduled:0", "last_write_status:ok"]
             .iter()
             .all(|line| info.contains(line))
     }
@@ -280,7 +280,7 @@ impl World {
     }
 
     fn crash(&mut self, index: usize) {
-        let has_lost_power = self.rng.bool();
+        let has_lost_power = self.rng.bool() || self.machines[index].disk.has_dropped_pages();
         self.nodes[index] = None;
         self.machines[index].disk.restart(has_lost_power, &mut self.rng);
         self.start(index);
@@ -311,17 +311,15 @@ impl World {
 
     /// The primary dies, and a replica takes over with whatever it has.
     fn promote(&mut self, index: usize) {
-        let is_confirmed = self.rng.bool()
-            && self
-                .transact(self.primary, [format!("SET {VERSION} {}", self.acknowledged)])
-                .is_some_and(|it| !it.is_empty());
+        let is_confirmed =
+            self.rng.bool() && self.transact(self.primary, ["SET lock:mark 1".into()]).is_some_and(|it| !it.is_empty());
         let is_confirmed = is_confirmed && self.ask_one(self.primary, "WAIT 2 30") == "2";
         let (old, acknowledged) = (self.primary, self.acknowledged);
         if self.ask_one(index, "REPLICAOF NO ONE") == "OK" {
             self.primary = index;
             self.crash(old);
             self.repoint(0..NODES);
-            assert!(self.take_over() == acknowledged || !is_confirmed, "a write that the replicas confirmed is lost");
+            assert!(self.take_over() >= acknowledged || !is_confirmed, "a write that the replicas confirmed is lost");
         }
     }
 

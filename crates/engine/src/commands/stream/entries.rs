@@ -3,6 +3,7 @@
 use ebb_collections::{BlockLimits, History, Keep, Stream, StreamId, StreamMut};
 
 use super::id::{self, NewId};
+use super::references::{REFERENCES, References, Removals, is_needed};
 use super::{count, edit, read, write_entries};
 use crate::commands::prelude::*;
 use crate::config::Config;
@@ -18,12 +19,18 @@ struct Trim {
     /// `~`: only whole blocks go.
     is_rough: bool,
     limit: Option<usize>,
+    references: Option<References>,
 }
 
 impl Trim {
     /// Takes an option, if one is next.
     fn take(&mut self, args: &mut Args) -> Result<bool> {
-        if args.remaining() < 2 {
+        if self.references.is_none()
+            && let Ok(references) = args.choice(REFERENCES)
+        {
+            self.references = Some(references);
+            return Ok(true);
+        } else if args.remaining() < 2 {
             return Ok(false);
         } else if args.flag("limit") {
             let limit = usize::try_from(args.int()?);
@@ -57,17 +64,40 @@ impl Trim {
         Err(err!("syntax error, {fault}"))
     }
 
-    /// Returns how many entries went.
-    fn apply(&self, stream: &mut StreamMut, blocks: BlockLimits) -> usize {
+    /// Returns how many of the oldest entries went. Any others that did are in `removals`.
+    fn apply(&self, stream: &mut StreamMut, blocks: BlockLimits, removals: &mut Removals) -> usize {
         let Some(keep) = self.keep else { return 0 };
         let most = match (self.limit, blocks.entries) {
-            _ if !self.is_rough => return stream.trim(keep),
+            _ if !self.is_rough => usize::MAX,
             (Some(0), _) => usize::MAX,
             (Some(limit), _) => limit,
             (None, 0) => 10_000,
             (None, entries) => entries.min(10_000) * 100,
         };
-        stream.trim_blocks(keep, most)
+        let trim =
+            |stream: &mut StreamMut| if self.is_rough { stream.trim_blocks(keep, most) } else { stream.trim(keep) };
+        let (view, references) = (stream.view(), self.references.unwrap_or(References::Keep));
+        if references == References::Keep {
+            return trim(stream);
+        }
+        let (excess, end) = match keep {
+            Keep::Newest(len) => (view.len().saturating_sub(len), StreamId::MAX),
+            Keep::From(id) => (usize::MAX, id),
+        };
+        // Nothing beyond what every group has read can go.
+        let read =
+            view.groups().map(|group| group.last_delivered(view)).min().filter(|_| references == References::Await);
+        let ids =
+            view.range(StreamId::ZERO..=read.unwrap_or(StreamId::MAX)).map(|entry| entry.id).take_while(|&id| id < end);
+        let ids: Vec<_> =
+            ids.filter(|&id| references == References::Delete || !is_needed(view, id)).take(excess.min(most)).collect();
+        if references == References::Await {
+            ids.into_iter().for_each(|id| _ = removals.delete(stream, id, References::Keep));
+            return 0;
+        }
+        let trimmed = trim(stream);
+        ids.into_iter().take(trimmed).for_each(|id| removals.release(stream, id));
+        trimmed
     }
 }
 
@@ -80,6 +110,11 @@ pub fn xadd(cx: &mut Context, args: &mut Args) -> Result {
     loop {
         if args.flag("nomkstream") {
             creates = false;
+        } else if let Some(words) =
+            cx.db.env.is_playback.then(|| args.choice(&[("idmpauto", 1), ("idmp", 2)]).ok()).flatten()
+        {
+            // A primary has found that the entry is no repeat. Ebb keeps no record of producers.
+            (0..words).for_each(|_| _ = args.optional());
         } else if !trim.take(args)? {
             break;
         }
@@ -102,9 +137,10 @@ pub fn xadd(cx: &mut Context, args: &mut Args) -> Result {
     let mut stream = StreamMut::new(entry.collection_or_new(Kind::Stream)?);
     let id = new_id.resolve(stream.view().history().last_id, now)?;
     stream.add(id, fields.clone(), blocks)?;
-    let (trimmed, len) = (trim.apply(&mut stream, blocks), stream.view().len());
+    let mut removals = Removals::default();
+    let (trimmed, len) = (trim.apply(&mut stream, blocks, &mut removals), stream.view().len());
     drop(stream);
-    if trimmed > 0 {
+    if trimmed + removals.deleted.len() > 0 {
         entry.also("xtrim");
     }
     drop(entry);
@@ -115,6 +151,7 @@ pub fn xadd(cx: &mut Context, args: &mut Args) -> Result {
             0 => cx.db.env.log(&[b"XADD", key.name, id.as_bytes()], fields),
             _ => cx.db.env.log(&[b"XADD", key.name, b"MAXLEN", b"=", &digits(len), id.as_bytes()], fields),
         }
+        removals.log(&mut cx.db.env, key);
     }
     id::write(cx.reply, id);
     Ok(())
@@ -125,12 +162,15 @@ pub fn xtrim(cx: &mut Context, args: &mut Args) -> Result {
     while trim.take(args)? {}
     args.finish()?;
     trim.check(true, cx.db.env.is_playback)?;
-    let outcome = edit(&mut cx.db.write(key))?.map(|mut stream| (trim.apply(&mut stream, blocks), stream.view().len()));
+    let mut removals = Removals::default();
+    let outcome = edit(&mut cx.db.write(key))?
+        .map(|mut stream| (trim.apply(&mut stream, blocks, &mut removals), stream.view().len()));
     let (trimmed, len) = outcome.unwrap_or_default();
     if trimmed > 0 {
         cx.db.env.log(&[b"XTRIM", key.name, b"MAXLEN", b"=", &digits(len)], std::iter::empty());
     }
-    cx.reply.count(trimmed);
+    cx.reply.count(trimmed + removals.deleted.len());
+    removals.log(&mut cx.db.env, key);
     Ok(())
 }
 

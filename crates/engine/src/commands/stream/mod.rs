@@ -7,6 +7,7 @@ mod info;
 mod pending;
 mod read;
 mod record;
+mod references;
 
 use ebb_collections::{Stream, StreamEntry, StreamMut};
 use ebb_resp::Reply;
@@ -74,12 +75,16 @@ pub fn family() -> Family {
     };
     let commands = vec![
         Command::new(
-            "XADD key [NOMKSTREAM] [MAXLEN | MINID [= | ~] threshold [LIMIT count]] * | id field value [field value ...]",
+            "XADD key [NOMKSTREAM] [KEEPREF | DELREF | ACKED] [MAXLEN | MINID [= | ~] threshold [LIMIT count]] * | id field value [field value ...]",
             -5, add, entries::xadd,
         ).key(KeyUse::EDIT).doc("Adds an entry to a stream, and may trim it."),
-        Command::new("XTRIM key MAXLEN | MINID [= | ~] threshold [LIMIT count]", -4, Flags::WRITE, entries::xtrim)
+        Command::new("XTRIM key MAXLEN | MINID [= | ~] threshold [LIMIT count] [KEEPREF | DELREF | ACKED]", -4, Flags::WRITE, entries::xtrim)
             .key(KeyUse::REMOVE).doc("Removes a stream's oldest entries."),
         Command::new("XDEL key id [id ...]", -3, change, entries::xdel).key(KeyUse::REMOVE).doc("Removes entries from a stream."),
+        Command::new("XDELEX key [KEEPREF | DELREF | ACKED] IDS numids id [id ...]", -5, change, |cx, args| references::delete(cx, args, false))
+            .key(KeyUse::REMOVE).event("xdel").doc("Removes entries, with regard to the groups that refer to them."),
+        Command::new("XACKDEL key group [KEEPREF | DELREF | ACKED] IDS numids id [id ...]", -6, change, |cx, args| references::delete(cx, args, true))
+            .key(KeyUse::REMOVE | KeyUse::UPDATE).event("xdel").doc("Acknowledges pending entries, and removes them."),
         Command::new("XLEN key", 2, Flags::READONLY | Flags::FAST, entries::xlen).key(KeyUse::RO).doc("Counts a stream's entries."),
         Command::new("XRANGE key start end [COUNT count]", -4, Flags::READONLY, |cx, args| entries::xrange(cx, args, false))
             .key(KeyUse::READ).doc("Returns the entries between two IDs."),
