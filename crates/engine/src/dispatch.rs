@@ -150,19 +150,20 @@ impl Context<'_, '_> {
         }
         let (env, uses_data) =
             (&mut self.db.env, flags.intersects(Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE));
+        let writes = || flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) && !engine.scripts.is_read_only(call);
+        // Ahead of any refusal, so that a client hears of a failover only once the new primary is ready.
+        if env.gate.intersects(Gate::DRAINING | Gate::THROTTLED) && writes() {
+            return Err(Stop::Postponed(env.time.uptime + Nanos::from_millis(2)));
+        }
         // EXEC is allowed at any time only if what it runs is.
         env.check_state(if uses_data && call.command.is(Flags::RUNS_QUEUE) { flags - Flags::ANYTIME } else { flags })?;
         if call.command.name == "ping" {
             env.check_files()?;
         }
-        if !env.gate.intersects(Gate::PAUSED | Gate::DRAINING | Gate::THROTTLED) || self.session.is_replica {
+        if !env.gate.contains(Gate::PAUSED) || self.session.is_replica {
             return Ok(());
         }
-        let writes = flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) && !engine.scripts.is_read_only(call);
-        if writes && env.gate.intersects(Gate::DRAINING | Gate::THROTTLED) {
-            return Err(Stop::Postponed(env.time.uptime + Nanos::from_millis(2)));
-        }
-        match engine.hold_if_paused(&self.session.client, writes, env.time.uptime) {
+        match engine.hold_if_paused(&self.session.client, writes(), env.time.uptime) {
             Some(until) => Err(Stop::Postponed(until)),
             None => {
                 env.gate = engine.gate();

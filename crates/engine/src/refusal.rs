@@ -14,7 +14,7 @@ impl Env<'_> {
         let (gate, config) = (self.gate, &self.config);
         if self.is_playback {
             return Ok(());
-        } else if gate.contains(Gate::LOADING) && !flags.contains(Flags::LOADING) {
+        } else if gate.contains(Gate::LOADING) && !flags.intersects(Flags::LOADING | Flags::MINDS_LOADING) {
             return Err(Error::fixed("LOADING Redis is loading the dataset in memory"));
         } else if flags.contains(Flags::WRITE) {
             self.check_files()?;

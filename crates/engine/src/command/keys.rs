@@ -51,6 +51,8 @@ pub enum Channels {
 #[derive(Clone, Copy, Debug)]
 pub enum Begin {
     Index(usize),
+    /// At an index, unless a function finds the keys elsewhere.
+    Unless(usize, fn(Request) -> Option<usize>),
     /// After the first `word` at or beyond index `from`.
     Keyword {
         word: &'static str,
@@ -100,6 +102,7 @@ impl KeySpec {
         let len = request.len();
         let start = match self.begin {
             Begin::Index(index) => index,
+            Begin::Unless(index, find) => find(request).map_or(index, |_| len),
             Begin::Parsed(find) => find(request).unwrap_or(len),
             Begin::Keyword { word, from } => {
                 let found =

@@ -37,7 +37,10 @@ bitflags::bitflags! {
         const NO_MULTI = 1 << 14;
         const MOVABLEKEYS = 1 << 15;
         const ALLOW_BUSY = 1 << 16;
+        const NO_ASYNC_LOADING = 1 << 17;
 
+        /// Its handler decides whether it may run while the server loads.
+        const MINDS_LOADING = 1 << 18;
         /// Is logged as the state that it leaves its keys in, since running it elsewhere might not give that.
         const LOGS_STATE = 1 << 19;
         /// Locks every shard, not only those of its keys.
@@ -63,7 +66,7 @@ bitflags::bitflags! {
 
 impl Flags {
     /// The flags that Redis also has.
-    pub const PUBLIC: Self = Self::from_bits_truncate((1 << 17) - 1);
+    pub const PUBLIC: Self = Self::from_bits_truncate((1 << 18) - 1);
     /// A write that may need memory.
     pub const GROW: Self = Self::WRITE.union(Self::DENYOOM);
     /// Needs no data set.

@@ -48,7 +48,9 @@ fn write_key_spec(reply: &mut Reply, spec: &KeySpec) {
     write_flags(reply, "", spec.usage);
     match spec.begin {
         Begin::Parsed(_) => write_step(reply, "begin_search", "unknown", None, &[]),
-        Begin::Index(index) => write_step(reply, "begin_search", "index", None, &[("index", index as i64)]),
+        Begin::Index(index) | Begin::Unless(index, _) => {
+            write_step(reply, "begin_search", "index", None, &[("index", index as i64)])
+        }
         Begin::Keyword { word, from } => {
             write_step(reply, "begin_search", "keyword", Some(word), &[("startfrom", from as i64)])
         }
@@ -65,7 +67,7 @@ fn write_key_spec(reply: &mut Reply, spec: &KeySpec) {
 /// The first key, the last and the step, of those keys that have fixed places.
 fn key_range(command: &Command) -> [i64; 3] {
     let ranges = command.keys.iter().filter_map(|spec| match (spec.begin, spec.find) {
-        (Begin::Index(first), Find::Range { last, step, .. }) => {
+        (Begin::Index(first) | Begin::Unless(first, _), Find::Range { last, step, .. }) => {
             Some([first as i64, if last < 0 { last as i64 } else { first as i64 + last as i64 }, step as i64])
         }
         _ => None,

@@ -104,10 +104,7 @@ fn add_restore(cx: &mut Context, key: Key, replaces: bool, commands: &mut Reply)
 }
 
 pub fn family() -> Family {
-    let single = KeySpec {
-        begin: Begin::Parsed(|request| first_listed(request).is_none().then_some(3)),
-        ..KeySpec::at(0, KeyUse::TAKE)
-    };
+    let single = KeySpec { begin: Begin::Unless(3, first_listed), ..KeySpec::at(0, KeyUse::TAKE) };
     let listed = KeySpec { begin: Begin::Parsed(first_listed), ..KeySpec::from(0, KeyUse::TAKE) };
     let migrate = Command::new(
         "MIGRATE host port key db ms [COPY] [REPLACE] [AUTH password | AUTH2 user password] [KEYS key [key ...]]",

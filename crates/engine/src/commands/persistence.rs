@@ -164,7 +164,7 @@ pub fn report(cx: &mut Context, report: &mut Report) {
 
 pub fn family() -> Family {
     let admin = Flags::ADMIN | Flags::NOSCRIPT;
-    let locking = admin | Flags::ALL_SHARDS;
+    let locking = admin | Flags::ALL_SHARDS | Flags::NO_ASYNC_LOADING;
     let commands = vec![
         Command::new("SAVE", 1, locking | Flags::NO_MULTI, save)
             .doc("Saves a snapshot, and answers when it is on disk. Only this client waits."),

@@ -304,11 +304,12 @@ pub fn report(cx: &mut Context, report: &mut Report) {
 pub fn family() -> Family {
     let admin = Flags::ADMIN | Flags::NOSCRIPT;
     let (locking, waits) = (admin | Flags::ALL_SHARDS, Flags::BLOCKING | Flags::ALL_SHARDS);
+    let changes_role = locking | Flags::STALE | Flags::NO_ASYNC_LOADING | Flags::MINDS_LOADING;
+    let syncs = locking | Flags::NO_MULTI | Flags::NO_ASYNC_LOADING;
     let commands = vec![
-        Command::new("REPLICAOF <host port | NO ONE>", 3, locking | Flags::ANYTIME, replicaof)
+        Command::new("REPLICAOF <host port | NO ONE>", 3, changes_role, replicaof)
             .doc("Follows a primary, or becomes one."),
-        Command::new("SLAVEOF <host port | NO ONE>", 3, locking | Flags::ANYTIME, replicaof)
-            .doc("The old name of REPLICAOF."),
+        Command::new("SLAVEOF <host port | NO ONE>", 3, changes_role, replicaof).doc("The old name of REPLICAOF."),
         Command::new("FAILOVER [TO host port [FORCE]] [ABORT] [TIMEOUT ms]", -1, locking | Flags::STALE, failover)
             .doc("Changes places with a replica, losing no write."),
         Command::new("ROLE", 1, Flags::ANYTIME | Flags::FAST | Flags::NOSCRIPT, role)
@@ -320,9 +321,8 @@ pub fn family() -> Family {
         Command::new("WAITAOF numlocal numreplicas ms", 4, waits, waitaof)
             .acl(Categories::CONNECTION)
             .doc("Waits until this client's writes are synced to AOFs."),
-        Command::new("PSYNC id offset", -3, locking | Flags::NO_MULTI, sync)
-            .doc("Asks for the replication stream, as replicas do."),
-        Command::new("SYNC", 1, locking | Flags::NO_MULTI, sync).doc("Asks for a snapshot, and then the stream."),
+        Command::new("PSYNC id offset", -3, syncs, sync).doc("Asks for the replication stream, as replicas do."),
+        Command::new("SYNC", 1, syncs, sync).doc("Asks for a snapshot, and then the stream."),
         Command::new("REPLCONF [option value ...]", -1, admin | Flags::ANYTIME | Flags::ALLOW_BUSY, replconf)
             .doc("Tells a primary about its replica."),
     ];

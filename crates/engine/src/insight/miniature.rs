@@ -133,6 +133,7 @@ fn settings(server: &Config, maxmemory_policy: Policy) -> Config {
         memory_insight: false,
         notify_keyspace_events: Default::default(),
         inert: Default::default(),
+        key_rules: Vec::new(),
         ..server.clone()
     }
 }

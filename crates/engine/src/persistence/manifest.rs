@@ -47,7 +47,9 @@ impl Manifest {
         let read = || {
             let Some((file, _)) = if_present(disk.read(path))? else { return Ok(None) };
             let mut text = Vec::new();
-            file.take(LONGEST).read_to_end(&mut text)?;
+            if file.take(LONGEST + 1).read_to_end(&mut text)? as u64 > LONGEST {
+                return Err(io::Error::other("a manifest may be up to 1 MB"));
+            }
             Self::parse(&text).map(Some).map_err(io::Error::other)
         };
         read().map_err(about(path))
