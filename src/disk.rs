@@ -27,6 +27,17 @@ impl File for DataFile {
         self.0.sync_data()
     }
 
+    /// Linux starts to write the pages, and keeps them cached, since they are not clean yet.
+    #[cfg(target_os = "linux")]
+    fn write_back(&self, part: std::ops::Range<u64>) {
+        _ = rustix::fs::fadvise(
+            &self.0,
+            part.start,
+            (part.end - part.start).try_into().ok(),
+            rustix::fs::Advice::DontNeed,
+        );
+    }
+
     fn truncate(&self, len: u64) -> io::Result<()> {
         self.0.set_len(len)
     }

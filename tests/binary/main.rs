@@ -7,6 +7,7 @@ mod concurrency;
 mod crashes;
 mod http;
 mod limits;
+mod linearizability;
 mod memory;
 mod persistence;
 mod replay;

@@ -139,7 +139,8 @@ fn a_blocked_client_that_has_gone_takes_no_element() {
         eventually(|| client.info("blocked_clients") == 1);
         blocked.0.conn.send_close_notify();
         blocked.0.flush().unwrap();
-        drop(blocked);
+        // A process that another test is starting may still have the socket open.
+        blocked.0.sock.shutdown(std::net::Shutdown::Both).unwrap();
         client.run("RPUSH queue job");
         assert_eq!(client.get::<String>("LPOP queue"), "job");
     }

@@ -1,6 +1,7 @@
 //! What the engine needs from the program around it. The binary gives the real thing, and tests a virtual one.
 
 use std::io::{self, Read, Write};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -111,6 +112,9 @@ pub trait File: Send + Sync {
     fn write(&self, bytes: &[u8]) -> io::Result<usize>;
 
     fn sync(&self) -> io::Result<()>;
+
+    /// Starts to write a part to disk, so that a later sync has less to do.
+    fn write_back(&self, _part: Range<u64>) {}
 
     fn truncate(&self, len: u64) -> io::Result<()>;
 }

@@ -51,10 +51,18 @@ fn equal_keys(lab: &Lab, table: &mut Table) -> Result<()> {
             let Some(trace) = traces.iter().find(|trace| trace.name == fields[0]) else { continue };
             let (capacity, start) =
                 (fields[1].parse()?, || lab.products[0].start(&format!("{ADAPTIVE} --io-threads {workers}")));
-            // A server of its own, which has learnt nothing from the calibration.
-            let (limit, server) = (calibrate(&mut start()?.connect()?, capacity, value_len(capacity))?, start()?);
-            set_limit(&mut server.connect()?, limit)?;
-            let (misses, held) = trace.play(&mut server.connect()?, capacity)?;
+            let play = |limit: usize| {
+                // A server of its own, which has learnt nothing from an earlier run.
+                let server = start()?;
+                set_limit(&mut server.connect()?, limit)?;
+                trace.play(&mut server.connect()?, capacity)
+            };
+            let limit = calibrate(&mut start()?.connect()?, capacity, value_len(capacity))?;
+            let (mut misses, mut held) = play(limit)?;
+            if held.abs_diff(capacity) * 100 > capacity {
+                (misses, held) =
+                    play(limit + capacity * (value_len(capacity) + 32) - held * (value_len(capacity) + 32))?;
+            }
             ratios.push(misses / fields[4].parse::<f64>()?.min(fields[5].parse()?));
             fullness.push(held as f64 / capacity as f64);
             eprintln!("  {} {capacity}: {held} keys, {:.3}", trace.name, ratios[ratios.len() - 1]);

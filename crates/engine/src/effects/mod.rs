@@ -29,6 +29,7 @@ struct Batch {
 }
 
 impl Batch {
+    #[inline(never)]
     fn push<'a>(&mut self, db: DbId, head: &[&[u8]], rest: impl ExactSizeIterator<Item = &'a [u8]>) {
         if self.count == 0 {
             self.databases.0 = db;
@@ -176,7 +177,7 @@ impl Env<'_> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn commit_effects(&mut self) {
         let (mut end, effects) = (self.effects.position, &mut self.effects);
         if effects.aof.count > 0 {

@@ -10,6 +10,7 @@ use super::{digits, extension};
 use crate::keyspace::{Env, Keyspace};
 
 impl Env<'_> {
+    #[inline(never)]
     fn tell(&mut self, db: DbId, words: &[&[u8]]) {
         self.log_in(db, words, empty());
     }

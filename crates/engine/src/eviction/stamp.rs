@@ -262,22 +262,23 @@ impl<'e> Stamper<'e> {
             Order::Lrm => old,
             _ if unseen => old,
             Order::Lru => self.tick(Some(old)),
-            Order::Adaptive => {
-                let (class, age) = self.history(old);
-                self.history_stamp(if access == Access::Overwrite {
-                    class
-                } else {
-                    adaptive::after_hit(class, age, rng)
-                })
-            }
-            Order::Lfu => {
-                let count = self.frequency(old);
-                let odds = u64::from(count.saturating_sub(NEW_COUNT)) * u64::from(self.log_factor) + 1;
-                Form::Count { count: count.saturating_add(u8::from(rng.u64(..odds) == 0)), minute: self.second / 60 }
-                    .stamp()
-            }
+            Order::Adaptive => self.touch_history(old, access, rng),
+            Order::Lfu => self.touch_count(old, rng),
             _ => Form::Second(self.second).stamp(),
         }
+    }
+
+    #[inline(never)]
+    fn touch_history(&self, old: Stamp, access: Access, rng: &mut fastrand::Rng) -> Stamp {
+        let (class, age) = self.history(old);
+        self.history_stamp(if access == Access::Overwrite { class } else { adaptive::after_hit(class, age, rng) })
+    }
+
+    #[inline(never)]
+    fn touch_count(&self, old: Stamp, rng: &mut fastrand::Rng) -> Stamp {
+        let count = self.frequency(old);
+        let odds = u64::from(count.saturating_sub(NEW_COUNT)) * u64::from(self.log_factor) + 1;
+        Form::Count { count: count.saturating_add(u8::from(rng.u64(..odds) == 0)), minute: self.second / 60 }.stamp()
     }
 
     #[inline(always)]

@@ -71,11 +71,8 @@ impl<'a, 'e> Entry<'a, 'e> {
         key: Key<'a>,
         mut place: Option<Place>,
     ) -> Self {
-        let class = shard.census.as_ref().map_or(Class::default(), |census| census.rules.class_of(key.name));
-        if let Some(place) = &mut place {
-            env.save_if_awaited(shard, place);
-            shard.census.iter_mut().for_each(|census| census.leave(&shard.store, key, class, place));
-        }
+        place.iter_mut().for_each(|place| env.save_if_awaited(shard, place));
+        let class = if shard.census.is_some() { shard.leave_census(key, place.as_ref()) } else { Class::default() };
         let was = place.map(|place| place.kind());
         let (kind, author) = (was.unwrap_or(Kind::String), Author::Client);
         let (value_changed, did, event, more_events) = Default::default();
@@ -194,12 +191,19 @@ impl<'a, 'e> Entry<'a, 'e> {
     fn store(&mut self, kind: Kind, value: &[u8], deadline: Option<UnixMillis>) -> Result {
         match &mut self.place {
             Some(place) => self.shard.store.replace(place, kind, value, deadline)?,
-            None => {
-                let stamp = self.env.first_stamp(self.shard, self.db, self.key.hash);
-                self.place = Some(self.shard.store.insert(self.db, self.key, kind, value, deadline, stamp)?);
-            }
+            None => self.insert(kind, value, deadline)?,
         }
         self.kind = kind;
+        Ok(())
+    }
+
+    fn insert(&mut self, kind: Kind, value: &[u8], deadline: Option<UnixMillis>) -> Result {
+        self.shard.learner.iter_mut().for_each(|learner| learner.expect(self.db, self.key.hash));
+        let stamp = self.env.stamper.fresh();
+        let place = self.place.insert(self.shard.store.insert(self.db, self.key, kind, value, deadline, stamp)?);
+        if self.shard.learner.is_some() {
+            self.env.recall(self.shard, self.key.hash, place);
+        }
         Ok(())
     }
 
@@ -334,6 +338,7 @@ impl<'a, 'e> Entry<'a, 'e> {
         self.put(parcel, false)
     }
 
+    #[inline(never)]
     fn obey_rule(&mut self) {
         let Some(place) = &mut self.place else { return };
         let handling = match self.did {
@@ -354,6 +359,7 @@ impl<'a, 'e> Entry<'a, 'e> {
         }
     }
 
+    #[inline(never)]
     fn log(&mut self) {
         let Self { db, key: Key { name, .. }, .. } = *self;
         match self.author {
@@ -408,7 +414,7 @@ fn class_of(kind: Kind) -> Events {
 }
 
 impl Drop for Entry<'_, '_> {
-    #[inline]
+    #[inline(never)]
     fn drop(&mut self) {
         let mut changed = self.value_changed || !self.did.is_empty();
         match &mut self.place {

@@ -123,7 +123,7 @@ impl<'e> Keyspace<'e> {
         }
         if look == Look::Read {
             touch(shard, env, &mut place, Access::Read);
-            if shard.census.is_some() {
+            if shard.census.as_ref().is_some_and(|census| census.rules.slides) {
                 env.slide(shard, key, &mut place);
             }
         }

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | keys, tables, Lua and other allocations | `maxmemory` |
 //! | client buffers | 3% + 4 MB, and any room that keys leave |
-//! | all of those, with the heap's holes and free pages | 104.5% + 5 MB |
+//! | all of those, with the heap's holes and free pages | 104.5% + 4 MB |
 //! | code, stacks and the allocator's own waste | the rest |
 
 mod meter;
@@ -136,7 +136,7 @@ impl Memory {
         // Buffers can grow at any moment, so some room for them is always kept.
         let buffers = buffers.max(MB + ceiling / 64);
         (self.pool.resident() + self.lua.get() + self.overhead.get() + self.measuring.get() + buffers)
-            .saturating_sub(ceiling + ceiling / 22 + 5 * MB)
+            .saturating_sub(ceiling + ceiling / 22 + 4 * MB)
     }
 
     #[inline]

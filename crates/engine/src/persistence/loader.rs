@@ -126,11 +126,16 @@ impl Loader {
         traits: Traits,
     ) -> Result<(), Fault> {
         let (key, kind, stamp) = (db.key(name), value_type.kind(), db.env.stamper.restored(traits.usage));
+        let string = (kind == Kind::String).then(|| reader.string()).transpose()?;
+        if let Some(Ok(Item::Key { name, .. })) =
+            string.as_ref().and(self.version).map(|version| reader.clone().item(version))
+        {
+            db.env.engine.hint(self.db, db.key(&name).hash).inspect(|next| next.fetch());
+        }
         let Shard { store, census, .. } = db.locks.get_mut(db.env.engine.shard_of(key.hash));
         if store.find(self.db, key).is_some() {
             return Err(Error::Damaged("the key comes twice").into());
         }
-        let string = (kind == Kind::String).then(|| reader.string()).transpose()?;
         let mut place =
             store.insert(self.db, key, kind, string.as_deref().unwrap_or_default(), traits.deadline, stamp)?;
         if string.is_none() {

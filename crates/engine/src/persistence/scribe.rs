@@ -18,6 +18,9 @@ use crate::host::{Disk, File};
 /// With this much of a snapshot unwritten, writes wait, since each may add a key to it.
 const MOST_QUEUED: usize = 16 << 20;
 
+/// A draft goes to the disk in steps of this size.
+const WRITE_BACK: u64 = 2 << 20;
+
 pub enum Job {
     /// Make the AOF's next increment.
     Prepare,
@@ -130,8 +133,11 @@ impl Draft {
     }
 
     fn write(mut self, disk: &dyn Disk, bytes: &[u8]) -> io::Result<Self> {
+        let (result, steps) = (write_all(&*self.file, bytes), self.size / WRITE_BACK);
         self.size += bytes.len() as u64;
-        let result = write_all(&*self.file, bytes);
+        if self.size / WRITE_BACK > steps {
+            self.file.write_back(steps * WRITE_BACK..self.size / WRITE_BACK * WRITE_BACK);
+        }
         self.attempt(disk, result)
     }
 

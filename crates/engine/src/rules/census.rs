@@ -191,6 +191,17 @@ impl Census {
     }
 }
 
+impl Shard {
+    /// Takes a key, if it is there, out of the census that the shard has. Returns its class.
+    #[inline(never)]
+    pub fn leave_census(&mut self, key: Key, place: Option<&Place>) -> Class {
+        let census = self.census.as_mut().expect("the shard has a census");
+        let class = census.rules.class_of(key.name);
+        place.inspect(|place| census.leave(&self.store, key, class, place));
+        class
+    }
+}
+
 impl Env<'_> {
     /// Does a step of a shard's count. Returns whether there was one to do.
     pub fn take_in(&mut self, shard: &mut Shard) -> bool {

@@ -73,11 +73,9 @@ impl Env<'_> {
     }
 
     /// Moves the deadline of a key that is being read, if it has a sliding rule.
-    #[inline]
+    #[inline(never)]
     pub fn slide(&mut self, shard: &mut Shard, key: Key, place: &mut Place) {
-        let Some(rules) = shard.census.as_ref().map(|census| &census.rules).filter(|rules| rules.slides) else {
-            return;
-        };
+        let rules = &shard.census.as_ref().expect("some rule slides").rules;
         let class = rules.class_of(key.name);
         if rules.get(class).rule.sliding.is_some() && self.may_remove() {
             self.save_if_awaited(shard, place);

@@ -63,7 +63,7 @@ pub struct RuleSet {
     classes: Vec<(Class, Class)>,
     /// Those of the feeds' streams.
     pub feed_shards: ShardSet,
-    slides: bool,
+    pub slides: bool,
 }
 
 impl RuleSet {

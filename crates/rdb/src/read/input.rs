@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use crate::error::{Error, Result};
 
+#[derive(Clone)]
 pub struct Input<'a>(pub &'a [u8]);
 
 impl<'a> Input<'a> {

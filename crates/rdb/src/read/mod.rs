@@ -27,6 +27,7 @@ pub struct Limits<'a> {
     pub stream_blocks: BlockLimits,
 }
 
+#[derive(Clone)]
 pub struct Reader<'a> {
     input: Input<'a>,
     limits: Limits<'a>,

@@ -28,6 +28,8 @@ pub struct Ghosts {
     cursor: usize,
     countdown: u32,
     visited: usize,
+    /// The identifier and the ghost of the last key to go, which waits for its bucket to be fetched.
+    latest: Option<(u64, u16)>,
 }
 
 /// From the middle of its era, in ticks.
@@ -69,29 +71,36 @@ impl Ghosts {
         (&mut self.buckets[index as usize], ((id >> 25) as u16 & 127).max(1))
     }
 
+    #[inline]
+    pub fn fetch(&mut self, id: u64) {
+        ebb_store::prefetch(std::ptr::from_ref(self.locate(id).0).addr());
+    }
+
     /// It takes the place of the ghost that is least likely to come back.
     #[inline]
     pub fn add(&mut self, id: u64, class: u8, age: u32, now: u64) {
         if age >> ERA_BITS >= MOST_ERAS - 1 {
             return;
         }
-        let (bucket, print) = self.locate(id);
-        let staleness = |&&mut ghost: &&mut u16| match ghost {
-            0 => u32::MAX,
-            _ => {
-                (self::age(ghost, now) + (1 << BEAT_BITS))
-                    * [840, 420, 280, 210, 168, 140, 120, 105][usize::from(self::class(ghost) >> 2)]
-            }
-        };
+        self.fetch(id);
         let era = (now.saturating_sub(age.into()) >> ERA_BITS) as u16 & 15;
-        *bucket.iter_mut().max_by_key(staleness).expect("a bucket has ways") = print << 9 | era << 5 | u16::from(class);
+        let new = self.locate(id).1 << 9 | era << 5 | u16::from(class);
+        let Some((id, new)) = self.latest.replace((id, new)) else { return };
+        // Age over one more than the level, and then the way, so that the greatest names its place without a branch.
+        let staleness = |(way, &ghost): (usize, &u16)| {
+            let weight = [840, 420, 280, 210, 168, 140, 120, 105][usize::from(self::class(ghost) >> 2)];
+            (if ghost == 0 { 1 << 29 } else { (self::age(ghost, now) + (1 << BEAT_BITS)) * weight }) << 2 | way as u32
+        };
+        let bucket = self.locate(id).0;
+        bucket[bucket.iter().enumerate().map(staleness).fold(0, u32::max) as usize % WAYS] = new;
     }
 
     /// The class and age of a key that has come back.
     #[inline]
     pub fn take(&mut self, id: u64, now: u64) -> Option<(u8, u32)> {
+        let latest = self.latest.take_if(|latest| latest.0 == id).map(|latest| latest.1);
         let (bucket, print) = self.locate(id);
-        let ghost = std::mem::take(bucket.iter_mut().find(|ghost| **ghost >> 9 == print)?);
+        let ghost = latest.or_else(|| bucket.iter_mut().find(|ghost| **ghost >> 9 == print).map(std::mem::take))?;
         Some((class(ghost), age(ghost, now)))
     }
 

@@ -81,7 +81,7 @@ pub fn rank(learner: Option<&mut Learner>, env: &Env, place: &Place, size: usize
 }
 
 impl Learner {
-    #[inline]
+    #[inline(never)]
     pub fn note_hit(&mut self, stamper: &Stamper, place: &Place) {
         let (class, age) = stamper.history(place.stamp());
         self.hits[Grid::cell(class, age >> BEAT_BITS)] += f32::from(!self.volatile || place.deadline().is_some());
@@ -93,6 +93,12 @@ impl Learner {
         if why == Removal::Evicted || why == Removal::Expired && class > 0 {
             self.ghosts.add(ghosts::id(place.db, hash), class, age, stamper.now());
         }
+    }
+
+    /// Comes a little before [`Env::recall`].
+    #[inline]
+    pub fn expect(&mut self, db: DbId, hash: KeyHash) {
+        self.ghosts.fetch(ghosts::id(db, hash));
     }
 
     /// Gives the model what has been counted among about `keys`, and takes its ranks.
@@ -157,14 +163,15 @@ impl Env<'_> {
         }
     }
 
-    /// The stamp of a key that is being inserted.
-    #[inline(always)]
-    pub fn first_stamp(&mut self, shard: &mut Shard, db: DbId, hash: KeyHash) -> Stamp {
-        let fresh = self.stamper.fresh();
-        if shard.learner.is_some() { self.recall(shard, db, hash).unwrap_or(fresh) } else { fresh }
+    /// Gives a key that has just been inserted the history that it had when it went.
+    #[inline(never)]
+    pub fn recall(&mut self, shard: &mut Shard, hash: KeyHash, place: &mut Place) {
+        if let Some(stamp) = self.note_insertion(shard, place.db, hash) {
+            shard.store.set_stamp(place, stamp);
+        }
     }
 
-    fn recall(&mut self, shard: &mut Shard, db: DbId, hash: KeyHash) -> Option<Stamp> {
+    fn note_insertion(&mut self, shard: &mut Shard, db: DbId, hash: KeyHash) -> Option<Stamp> {
         let (keys, now) = (self.keys_of(shard), self.stamper.now());
         let learner = shard.learner.as_mut().filter(|_| self.config.maxmemory_policy.order == Order::Adaptive)?;
         learner.insertions += 1;
