@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ebb_engine::config::{Config, Origin};
-use ebb_engine::{Connection, Disk, Engine, File, Host, Nanos, Next, Peer, Process, Readiness, Worker};
+use ebb_engine::{Connection, Disk, Engine, File, Host, Nanos, Next, Peer, Readiness, Worker};
 use ebb_resp::{Frame, Reply};
 
 /// Its clocks stand still.
@@ -48,26 +48,6 @@ impl Host for Sandbox {
     fn unix_micros(&self) -> i64 {
         1_800_000_000_000_000
     }
-
-    fn wake(&self, _: usize) {}
-
-    fn take_allocated(&self) -> Option<isize> {
-        None
-    }
-
-    fn process(&self) -> Process {
-        Process::default()
-    }
-
-    fn reconfigure(&self, _: &Config, _: &Config) -> Result<(), String> {
-        Ok(())
-    }
-
-    fn rewrite_config(&self, _: &Config) -> Result<(), String> {
-        Err("there is no file".into())
-    }
-
-    fn shut_down(&self) {}
 
     fn disk(&self) -> Option<&dyn Disk> {
         self.0.as_ref().map(|disk| disk as _)

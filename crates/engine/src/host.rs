@@ -144,24 +144,33 @@ pub trait Line: Read + Write + Send {
     fn peer(&self) -> io::Result<Peer>;
 }
 
+/// The defaults are those of a host that is only a clock.
 pub trait Host: Send + Sync {
     fn uptime(&self) -> Nanos;
 
     fn unix_micros(&self) -> i64;
 
     /// Makes a worker's wait end.
-    fn wake(&self, worker: usize);
+    fn wake(&self, _worker: usize) {}
 
     /// The bytes that this thread has allocated, less those freed, since it last asked, if the host counts them.
-    fn take_allocated(&self) -> Option<isize>;
+    fn take_allocated(&self) -> Option<isize> {
+        None
+    }
 
-    fn process(&self) -> Process;
+    fn process(&self) -> Process {
+        Process::default()
+    }
 
     /// Carries out the host's part of a change of settings, or refuses the change.
-    fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), String>;
+    fn reconfigure(&self, _old: &Config, _new: &Config) -> Result<(), String> {
+        Ok(())
+    }
 
-    /// Makes the config file say what `config` does.
-    fn rewrite_config(&self, config: &Config) -> Result<(), String>;
+    /// Makes the config file say what the settings are.
+    fn rewrite_config(&self, _config: &Config) -> Result<(), String> {
+        Err("this host has no config file".into())
+    }
 
     fn read_acl_file(&self, path: &str) -> Result<Vec<u8>, String> {
         Err(format!("cannot read {path}: this host has no files"))
@@ -177,7 +186,7 @@ pub trait Host: Send + Sync {
         Err("this host has no source of secrets".into())
     }
 
-    fn shut_down(&self);
+    fn shut_down(&self) {}
 
     /// With none, nothing is loaded or saved. With one, some thread must keep calling [`crate::Engine::write_files`],
     /// and another [`crate::Engine::sync_aof`].

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
-use crate::config::Config;
-use crate::host::{Host, Nanos, Process};
+use crate::host::{Host, Nanos};
 
 /// The start of 2027. Deadlines take fewer bytes near the present, so the year matters.
 const ORIGIN_MICROS: i64 = 1_798_761_600_000_000;
@@ -46,24 +45,4 @@ impl Host for VirtualHost {
     fn unix_micros(&self) -> i64 {
         self.origin_micros.load(Relaxed) + Nanos(self.elapsed.load(Relaxed)).micros() as i64
     }
-
-    fn wake(&self, _: usize) {}
-
-    fn take_allocated(&self) -> Option<isize> {
-        None
-    }
-
-    fn process(&self) -> Process {
-        Process::default()
-    }
-
-    fn reconfigure(&self, _: &Config, _: &Config) -> Result<(), String> {
-        Ok(())
-    }
-
-    fn rewrite_config(&self, _: &Config) -> Result<(), String> {
-        Err("a simulation has no config file".into())
-    }
-
-    fn shut_down(&self) {}
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use ebb_engine::config::{Config, Origin};
-use ebb_engine::{Connection, Engine, Host, Nanos, Next, Peer, Process, Readiness, Worker};
+use ebb_engine::{Connection, Engine, Host, Nanos, Next, Peer, Readiness, Worker};
 use ebb_resp::{Frame, Reply, words};
 
 /// The wall clock at the start: 2027-01-01.
@@ -27,26 +27,6 @@ impl Host for VirtualHost {
     fn unix_micros(&self) -> i64 {
         START_MILLIS * 1000 + self.uptime().micros() as i64 + self.skew_micros.load(Relaxed)
     }
-
-    fn wake(&self, _: usize) {}
-
-    fn take_allocated(&self) -> Option<isize> {
-        None
-    }
-
-    fn process(&self) -> Process {
-        Process::default()
-    }
-
-    fn reconfigure(&self, _: &Config, _: &Config) -> Result<(), String> {
-        Ok(())
-    }
-
-    fn rewrite_config(&self, _: &Config) -> Result<(), String> {
-        Err("there is no file".into())
-    }
-
-    fn shut_down(&self) {}
 }
 
 #[derive(Default)]

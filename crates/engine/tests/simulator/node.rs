@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use ebb_engine::config::{Address, Config, Origin};
-use ebb_engine::{Connection, Disk, Engine, Follower, Host, Line, Nanos, Next, Process, Readiness, Worker};
+use ebb_engine::{Connection, Disk, Engine, Follower, Host, Line, Nanos, Next, Readiness, Worker};
 use ebb_resp::{Frame, FrameError, Reply};
 use parking_lot::Mutex;
 
@@ -33,26 +33,6 @@ impl Host for Machine {
     fn unix_micros(&self) -> i64 {
         self.unix_millis.load(Relaxed) * 1000
     }
-
-    fn wake(&self, _: usize) {}
-
-    fn take_allocated(&self) -> Option<isize> {
-        None
-    }
-
-    fn process(&self) -> Process {
-        Process::default()
-    }
-
-    fn reconfigure(&self, _: &Config, _: &Config) -> Result<(), String> {
-        Ok(())
-    }
-
-    fn rewrite_config(&self, _: &Config) -> Result<(), String> {
-        Ok(())
-    }
-
-    fn shut_down(&self) {}
 
     fn disk(&self) -> Option<&dyn Disk> {
         Some(&self.disk)
