@@ -49,7 +49,7 @@ class Jobs(TestCase):
             jobs.append(self.queue.enqueue(operator.neg, number))
             self.redis.mset({f"page:{number}:{page}": "x" * 4000 for page in range(500)})
         self.work()
-        self.assertEqual([-job.return_value() for job in jobs], list(range(20)))
+        self.assertEqual([job.return_value() for job in jobs], [-number for number in range(20)])
         self.assertLess(len(self.redis.keys("page:*")), 2500)
         self.assertTrue(lock.owned())
 

@@ -50,7 +50,9 @@ fn check(source: Program, others: &[Program], templates: &Templates, options: &O
             let (mut session, syncs) = (Session::start(&primary, Protocol::Resp2)?, client.info("stats", "sync_full")?);
             let steps =
                 [vec![templates.step("start", &mut rng)?], templates.sequence(group, STEPS_PER_ROUND, &mut rng)?];
-            steps.iter().flatten().try_for_each(|step| session.play(step, 0).map(drop))?;
+            for step in steps.iter().flatten().filter(|step| source.0 != "Valkey" || !step.iter().any(valkey_differs)) {
+                session.play(step, 0)?;
+            }
             // A full sync with a peer takes seconds.
             let (is_thorough, expected) = (round == 0 && THOROUGH.contains(&group.as_str()), contents(&mut client)?);
             let compare = |server: &Server, what: &str| {
@@ -80,6 +82,12 @@ fn check(source: Program, others: &[Program], templates: &Templates, options: &O
         }
     }
     Ok(())
+}
+
+/// Given a negative offset into a large sorted set, Valkey stores members where Redis and Ebb store none.
+fn valkey_differs(command: &super::command::Command) -> bool {
+    command.name() == "zrangestore"
+        && command.words.windows(2).any(|pair| pair[0].eq_ignore_ascii_case(b"LIMIT") && pair[1].starts_with(b"-"))
 }
 
 /// Starts a server on a copy of a folder.
