@@ -155,7 +155,9 @@ impl Heap {
             class.open.pop();
         }
         self.used += classes::size_of_class(index);
-        Ok(Handle::new(id, word * 64 + bit))
+        let handle = Handle::new(id, word * 64 + bit);
+        self.memory.set_free(handle, false);
+        Ok(handle)
     }
 
     fn allocate_large(&mut self, len: usize) -> Result<Handle, OutOfMemory> {
@@ -237,6 +239,7 @@ impl Heap {
         }
         let (index, word, bit) = (usize::from(span.class), handle.slot() / 64, 1 << (handle.slot() % 64));
         assert!(span.free[word] & bit == 0, "the slot is already free");
+        self.memory.set_free(handle, true);
         span.free[word] |= bit;
         span.free_words |= 1 << word;
         span.live -= 1;

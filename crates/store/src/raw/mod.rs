@@ -3,6 +3,7 @@
 pub mod directory;
 pub mod malloc;
 pub mod pages;
+mod poison;
 pub mod slots;
 pub mod words;
 

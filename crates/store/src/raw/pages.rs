@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use parking_lot::{Mutex, RwLock};
 use rustix::mm::{self, MapFlags, ProtFlags};
 
+use super::poison;
 use crate::extents::{Extent, Extents};
 use crate::pool::OutOfMemory;
 
@@ -38,6 +39,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
+        poison::set_free(self.0.start, self.0.len, false);
         // SAFETY: this is the ballast, which nothing uses, or a region of an address space that no `Pages` refers to.
         let _ = unsafe { mm::munmap(pointer(self.0.start), self.0.len) };
     }
@@ -127,6 +129,7 @@ impl Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
+        poison::set_free(self.extent.start, self.extent.len, true);
         let mut state = self.space.state.lock();
         state.dirty.insert(self.extent);
         self.space.dirty.store(state.dirty.bytes(), Relaxed);
@@ -150,6 +153,7 @@ impl AddressSpace {
             }
         };
         self.note_dirty(&mut state);
+        poison::set_free(extent.start, extent.len, false);
         Ok(Pages { extent, space: self.clone() })
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::pages::{PAGE, Pages};
-use super::prefetch;
+use super::{poison, prefetch};
 use super::words::Words;
 
 const SLOT_BITS: u32 = 10;
@@ -109,6 +109,7 @@ impl Slots {
         let page = (pages.address() / PAGE) as u64;
         assert!(page >> 37 == 0, "addresses have at most 49 bits");
         words.set(span, page << 27 | (slots as u64) << 16 | u64::from(slot_size.unwrap_or(0)));
+        poison::set_free(pages.address(), pages.len(), slot_size.is_some());
         self.pages[span] = Some(pages);
         slots
     }
@@ -133,6 +134,15 @@ impl Slots {
             size => size,
         };
         (std::ptr::with_exposed_provenance_mut(shape.address(handle.slot())), len)
+    }
+
+    /// Tells the sanitizer, where there is one, that a slot was freed or taken.
+    #[inline(always)]
+    pub fn set_free(&self, handle: Handle, is_free: bool) {
+        if cfg!(feature = "asan") {
+            let (start, len) = self.locate(handle);
+            poison::set_free(start.addr(), len, is_free);
+        }
     }
 
     #[inline(always)]
