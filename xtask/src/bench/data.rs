@@ -50,6 +50,11 @@ pub fn decimal(number: impl ToString) -> Vec<u8> {
     number.to_string().into_bytes()
 }
 
+/// One of `keys`, whose popularity falls with the power 0.9 of its rank.
+pub fn zipf(rng: &mut Rng, keys: usize) -> usize {
+    (1.0 + rng.f64() * ((keys as f64 + 1.0).powf(0.1) - 1.0)).powi(10) as usize - 1
+}
+
 pub fn shuffled(rng: &mut Rng, count: usize) -> Vec<usize> {
     let mut indexes: Vec<usize> = (0..count).collect();
     rng.shuffle(&mut indexes);

@@ -27,10 +27,9 @@ const POLICIES: [&str; 2] = ["allkeys-lru", "allkeys-lfu"];
 /// The curve's target is for traces with this many keys.
 const ENOUGH_KEYS: usize = 100_000;
 
-/// Keys by Zipf's law, with an exponent of 0.9.
 fn zipf(keys: usize, requests: usize) -> Vec<usize> {
-    let (mut rng, top) = (seeded(), (keys as f64 + 1.0).powf(0.1));
-    (0..requests).map(|_| (1.0 + rng.f64() * (top - 1.0)).powi(10) as usize - 1).collect()
+    let mut rng = seeded();
+    (0..requests).map(|_| super::data::zipf(&mut rng, keys)).collect()
 }
 
 struct Workload {

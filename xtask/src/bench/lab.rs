@@ -44,6 +44,7 @@ pub struct Lab {
     pub cores: Vec<usize>,
     pub traces: Option<PathBuf>,
     pub quick: bool,
+    pub rows: Vec<String>,
 }
 
 impl Lab {
@@ -62,7 +63,7 @@ impl Lab {
         setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
         let product = |(name, binary)| Product { name, binary, cores: cores.clone() };
         let products = binaries.into_iter().map(product).collect();
-        Ok(Self { products, cores, traces: options.traces.clone(), quick: options.quick })
+        Ok(Self { products, cores, traces: options.traces.clone(), quick: options.quick, rows: options.rows.clone() })
     }
 
     /// The hardware and the versions, which belong with any figure.

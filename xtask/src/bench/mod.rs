@@ -6,10 +6,13 @@ mod data;
 mod durability;
 mod expiry;
 mod footprint;
+mod growth;
 mod insight;
 mod lab;
 mod limit;
+mod link;
 mod load;
+mod matrix;
 mod probe;
 mod reclaim;
 mod report;
@@ -41,6 +44,9 @@ pub struct Options {
     /// A folder of cache traces: `NAME.txt.xz`, each line starting with a key's number
     #[arg(long, value_name = "DIR")]
     traces: Option<PathBuf>,
+    /// Only the rows of the matrix whose family or name contains this
+    #[arg(long, value_name = "TEXT")]
+    rows: Vec<String>,
     #[command(flatten)]
     ebb: EbbOption,
 }
@@ -54,8 +60,10 @@ struct Group {
     benchmarks: &'static [Benchmark],
 }
 
-const GROUPS: [Group; 10] = [
+const GROUPS: [Group; 12] = [
     throughput::GROUP,
+    matrix::GROUP,
+    growth::GROUP,
     footprint::GROUP,
     expiry::GROUP,
     traces::GROUP,

@@ -23,6 +23,7 @@ pub enum Unit {
 impl Unit {
     pub fn show(self, value: f64) -> String {
         match self {
+            Self::Rate if value < 10e3 => format!("{value:.0}"),
             Self::Rate => format!("{:.0}k", value / 1e3),
             Self::Count => format!("{value:.0}"),
             Self::Bytes => format!("{value:.1} B"),
@@ -81,7 +82,7 @@ impl Row {
     }
 
     /// How many times as fast as the better peer Ebb is.
-    fn ratio(&self) -> Option<f64> {
+    pub fn ratio(&self) -> Option<f64> {
         let speed = |value: f64| match (self.measure.unit, self.measure.target) {
             (Unit::Rate, _) => value,
             (Unit::Time, Some(Target::TimesBetterPeer(_))) => 1.0 / value,

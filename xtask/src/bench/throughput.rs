@@ -11,7 +11,7 @@ use super::Group;
 use super::data::{
     Collection, FOR_AN_HOUR, LRU, VALUE_LEN, decimal, fill, key, limit_to_used, padded, seeded, set, value,
 };
-use super::lab::Lab;
+use super::lab::{Lab, quantile};
 use super::load::{Length, Load, Sample, Tape};
 use super::report::{Table, Unit};
 use crate::client::Client;
@@ -36,6 +36,7 @@ pub const GROUP: Group = Group {
         ("push-pop", push_pop),
         ("script", script),
         ("transaction", transaction),
+        ("latency", latency),
     ],
 };
 
@@ -80,23 +81,49 @@ fn timed_round(lab: &Lab, load: &mut Load) -> Result<Sample> {
     load.run(Length::Time(lab.millis(ROUND_MILLIS)))
 }
 
+fn get_set_tape(keys: usize, depth: usize) -> Tape {
+    let mut rng = seeded();
+    Tape::new(4 * keys, depth, |out, _| {
+        let key = key(rng.usize(..keys));
+        match rng.usize(..10) {
+            0 => set(out, &key, &value(&mut rng, VALUE_LEN), FOR_AN_HOUR),
+            _ => out.push(&[b"GET", &key]),
+        }
+    })
+}
+
 fn get_set(lab: &Lab, table: &mut Table, depth: usize, times_better_peer: f64) -> Result<()> {
-    let (keys, mut rng) = (lab.scaled(KEYS), seeded());
+    let keys = lab.scaled(KEYS);
     Workload {
         name: &format!("90% GET, 10% SET EX, pipeline {depth}"),
         times_better_peer,
         settings: "",
-        tape: Tape::new(4 * keys, depth, |out, _| {
-            let key = key(rng.usize(..keys));
-            match rng.usize(..10) {
-                0 => set(out, &key, &value(&mut rng, VALUE_LEN), FOR_AN_HOUR),
-                _ => out.push(&[b"GET", &key]),
-            }
-        }),
+        tape: get_set_tape(keys, depth),
         prepare: &|_, client| fill(client, 0..keys, VALUE_LEN, FOR_AN_HOUR),
         round: &|load| timed_round(lab, load),
     }
     .compare(lab, table)
+}
+
+/// Every server gets the same rate, which is about half of what the peers can take.
+fn latency(lab: &Lab, table: &mut Table) -> Result<()> {
+    let keys = lab.scaled(KEYS);
+    for (depth, rate) in [(1, 40_000), (DEPTH, 350_000)] {
+        let tape = get_set_tape(keys, depth);
+        let loads = lab.each(|product| {
+            let server = product.start_pinned("")?;
+            fill(&mut server.connect()?, 0..keys, VALUE_LEN, FOR_AN_HOUR)?;
+            Ok((product.name, Load::new(server, &tape)?))
+        })?;
+        let mut loads: HashMap<_, _> = loads.into_iter().collect();
+        let name = format!("p99.9 delay at {}k operations a second, pipeline {depth}", rate / 1000);
+        let measures = [Unit::Time.of(name).times_better_peer(1.0), Unit::Time.of("↳ median")];
+        table.add(lab.compare_medians(ROUNDS, measures, |product| {
+            let delays = loads.get_mut(product.name).expect("each was started").delays(rate.into(), lab.millis(800))?;
+            Ok([0.999, 0.5].map(|share| quantile(delays.iter().copied(), share)))
+        })?);
+    }
+    Ok(())
 }
 
 /// The tape has four times the keys that the cache holds, so each is long gone when it comes again.

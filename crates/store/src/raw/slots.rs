@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::pages::{PAGE, Pages};
-use super::{poison, prefetch};
 use super::words::Words;
+use super::{poison, prefetch};
 
 const SLOT_BITS: u32 = 10;
 pub const MAX_SLOTS: usize = 1 << SLOT_BITS;

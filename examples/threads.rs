@@ -1,0 +1,145 @@
+//! How the engine scales over threads, with no sockets in the way: `cargo run --release --example threads`.
+
+#[path = "../src/disk.rs"]
+mod disk;
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Barrier};
+use std::thread;
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use ebb_engine::config::{Config, Origin};
+use ebb_engine::{Connection, Disk, Engine, Host, Nanos, Next, Peer, Readiness, Worker};
+use ebb_resp::Reply;
+
+const KEYS: usize = 1_000_000;
+/// Commands in one turn, as from four connections at pipeline 16.
+const BATCH: usize = 64;
+const ROUNDS: usize = 7;
+const ROUND: Duration = Duration::from_millis(250);
+
+struct Clock(Instant, disk::FileSystem);
+
+impl Host for Clock {
+    fn uptime(&self) -> Nanos {
+        Nanos(self.0.elapsed().as_nanos() as u64)
+    }
+
+    fn unix_micros(&self) -> i64 {
+        UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as i64)
+    }
+
+    fn disk(&self) -> Option<&dyn Disk> {
+        Some(&self.1)
+    }
+}
+
+/// Batches of requests for the keys that `pick` gives, of which `writes` in ten are SETs.
+fn tape(batches: usize, writes: usize, mut pick: impl FnMut() -> usize) -> Vec<Vec<u8>> {
+    let batch = |first| {
+        let mut requests = Reply::default();
+        for index in first..first + BATCH {
+            let key = format!("key:{:012}", pick());
+            match index % 10 < writes {
+                true => requests.bulks(["SET", &key, &format!("{index:064}"), "EX", "3600"]),
+                false => requests.bulks(["GET", &key]),
+            }
+        }
+        requests.as_bytes().to_vec()
+    };
+    (0..batches * BATCH).step_by(BATCH).map(batch).collect()
+}
+
+/// Plays batches on one worker, and returns how many commands that was.
+fn play<'a>(engine: &Engine, index: usize, batches: impl Iterator<Item = &'a Vec<u8>>) -> usize {
+    let (mut worker, mut replies, mut ready) = (Worker::new(engine, index), Vec::new(), Vec::new());
+    let (address, local_address, has_hung_up) = ("client:1".into(), "server:1".into(), Box::new(|| false));
+    let peer = Peer { address, local_address, fd: 0, is_local: true, is_unix: false, has_hung_up };
+    let mut connection: Connection = worker.connect(peer, 0).expect("there is room for a client");
+    let played = batches.map(|batch| {
+        let (mut source, mut readiness) = (&batch[..], Readiness::Readable);
+        worker.take_ready(&mut ready);
+        replies.clear();
+        loop {
+            worker.receive(&mut connection, std::mem::take(&mut readiness), &mut source);
+            worker.prepare(&mut connection);
+            worker.run(&mut connection, &mut replies, &mut || ());
+            if worker.send(&mut connection, &mut replies) != Next::Again {
+                break;
+            }
+        }
+        assert!(matches!(replies.first(), Some(b'+' | b'$')), "{}", replies.escape_ascii());
+        worker.background();
+        BATCH
+    });
+    let commands = played.sum();
+    worker.disconnect(connection);
+    commands
+}
+
+fn start(workers: usize, has_aof: bool) -> Arc<Engine> {
+    let mut config = Config::new();
+    let (threads, name) = (workers.to_string(), format!("aof-{workers}"));
+    let aof = [
+        ("appendonly", if has_aof { "yes" } else { "no" }),
+        ("appenddirname", &name),
+        ("dbfilename", &format!("{name}.rdb")),
+    ];
+    for (name, value) in
+        [("io-threads", &*threads), ("save", ""), ("auto-aof-rewrite-percentage", "0")].iter().chain(&aof)
+    {
+        config.apply(name, &[value], Origin::Startup { memory: u64::MAX }).expect("the setting is valid");
+    }
+    let engine = Arc::new(Engine::new(config, 1, Arc::new(Clock(Instant::now(), disk::FileSystem::default()))));
+    engine.load().expect("the folder is empty");
+    let mut keys = 0..KEYS;
+    play(&engine, 0, tape(KEYS / BATCH, 10, || keys.next().unwrap_or(0)).iter());
+    while engine.use_huge_page() {}
+    engine
+}
+
+/// Commands a second, by the wall clock.
+fn rate(engine: &Engine, tapes: &[Vec<Vec<u8>>]) -> f64 {
+    let (ready, is_over) = (&Barrier::new(tapes.len() + 1), &AtomicBool::new(false));
+    let rate = thread::scope(|scope| {
+        let spawn = |(index, tape): (usize, &'_ Vec<Vec<u8>>)| {
+            let batches = tape.iter().cycle().take_while(|_| !is_over.load(Relaxed));
+            scope.spawn(move || (ready.wait(), play(engine, index, batches)).1)
+        };
+        let workers: Vec<_> = tapes.iter().enumerate().map(spawn).collect();
+        ready.wait();
+        let start = Instant::now();
+        thread::sleep(ROUND);
+        is_over.store(true, Relaxed);
+        let commands: usize = workers.into_iter().map(|worker| worker.join().expect("the worker ran")).sum();
+        commands as f64 / start.elapsed().as_secs_f64()
+    });
+    engine.sync_aof();
+    rate
+}
+
+fn main() -> io::Result<()> {
+    println!("| commands a second | 1 worker | 2 workers | ratio | 8 workers | ratio |\n|---|---|---|---|---|---|");
+    for (name, keys, writes, has_aof) in [
+        ("90% GET, 1M uniform keys", KEYS, 1, false),
+        ("SET, 1M uniform keys", KEYS, 10, false),
+        ("90% GET, one key", 1, 1, false),
+        ("SET with the AOF, 1M uniform keys", KEYS, 10, true),
+    ] {
+        let folder = tempfile::tempdir()?;
+        std::env::set_current_dir(&folder)?;
+        let mut rng = fastrand::Rng::with_seed(1);
+        let tapes: Vec<_> = (0..8).map(|_| tape(KEYS / BATCH, writes, || rng.usize(..keys))).collect();
+        let engines = [1, 2, 8].map(|workers| (workers, start(workers, has_aof)));
+        let round = |_| engines.each_ref().map(|(workers, engine)| rate(engine, &tapes[..*workers]));
+        let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
+        let [one, two, eight] = [0, 1, 2].map(|column| {
+            let mut rates: Vec<f64> = rounds.iter().map(|round| round[column] / 1e6).collect();
+            rates.sort_by(f64::total_cmp);
+            rates[ROUNDS / 2]
+        });
+        println!("| {name} | {one:.2}M | {two:.2}M | {:.2}x | {eight:.2}M | {:.2}x |", two / one, eight / one);
+    }
+    Ok(())
+}
