@@ -103,11 +103,11 @@ fn start(workers: usize, has_aof: bool) -> Arc<Engine> {
 fn rate(engine: &Engine, tapes: &[Vec<Vec<u8>>]) -> f64 {
     let (ready, is_over) = (&Barrier::new(tapes.len() + 1), &AtomicBool::new(false));
     let rate = thread::scope(|scope| {
-        let spawn = |(index, tape): (usize, &'_ Vec<Vec<u8>>)| {
-            let batches = tape.iter().cycle().take_while(|_| !is_over.load(Relaxed));
+        let spawn = |index: usize| {
+            let batches = tapes[index].iter().cycle().take_while(|_| !is_over.load(Relaxed));
             scope.spawn(move || (ready.wait(), play(engine, index, batches)).1)
         };
-        let workers: Vec<_> = tapes.iter().enumerate().map(spawn).collect();
+        let workers: Vec<_> = (0..tapes.len()).map(spawn).collect();
         ready.wait();
         let start = Instant::now();
         thread::sleep(ROUND);

@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use ebb_engine::{Connection, Engine, Next, Readiness, Worker};
 use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Token, Waker};
+use mio::{Events, Interest, Poll, Registry, Token, Waker};
 use parking_lot::Mutex;
 use slab::Slab;
 
+use crate::host::System;
+use crate::listeners::{self, Acceptor};
 use crate::socket::{Arrival, Wire, peer_of};
 
 const WAKE: Token = Token(usize::MAX);
@@ -93,16 +95,23 @@ pub struct EventLoop {
     arrivals: Arrivals,
     slots: Slab<Slot>,
     queue: VecDeque<usize>,
+    acceptor: Option<Acceptor>,
 }
 
 impl EventLoop {
     pub fn new() -> io::Result<(Self, Door)> {
         let (poll, arrivals) = (Poll::new()?, Arrivals::default());
         let door = Door { arrivals: arrivals.clone(), waker: Waker::new(poll.registry(), WAKE)? };
-        Ok((Self { poll, arrivals, slots: Slab::new(), queue: VecDeque::new() }, door))
+        Ok((Self { poll, arrivals, slots: Slab::new(), queue: VecDeque::new(), acceptor: None }, door))
     }
 
-    pub fn run(mut self, engine: &Engine, index: usize) {
+    pub fn registry(&self) -> io::Result<Registry> {
+        self.poll.registry().try_clone()
+    }
+
+    /// The first worker also accepts connections, which spares a lone one the cost of being handed each.
+    pub fn run(mut self, engine: &Engine, index: usize, system: Arc<System>) {
+        self.acceptor = (index == 0).then(|| Acceptor::new(system));
         let mut shift = Shift::new(engine, index);
         loop {
             let wait = shift.worker.background();
@@ -116,6 +125,7 @@ impl EventLoop {
 
     fn round(&mut self, shift: &mut Shift, wait: Duration) {
         let wait = if self.queue.is_empty() { wait } else { Duration::ZERO };
+        let wait = self.acceptor.as_ref().map_or(wait, |acceptor| wait.min(acceptor.patience()));
         if let Err(error) = self.poll.poll(&mut shift.events, Some(wait)) {
             assert_eq!(error.kind(), ErrorKind::Interrupted, "polling failed");
         }
@@ -124,15 +134,19 @@ impl EventLoop {
         for event in &shift.events {
             match event.token() {
                 WAKE => self.take_arrivals(&mut shift.worker),
+                Token(listeners::FIRST_TOKEN..) => self.acceptor.iter_mut().for_each(|it| it.signal(event.token())),
                 Token(token) if event.is_read_closed() || event.is_error() => self.enqueue(token, Readiness::HungUp),
                 Token(token) if event.is_readable() => self.enqueue(token, Readiness::Readable),
                 Token(token) => self.enqueue(token, Readiness::Quiet),
             }
         }
+        if let Some(mut acceptor) = self.acceptor.take_if(|acceptor| acceptor.has_work()) {
+            acceptor.accept(|arrival| self.admit(arrival, &mut shift.worker));
+            self.acceptor = Some(acceptor);
+        }
         shift.tokens.iter().for_each(|&token| self.enqueue(token, Readiness::Quiet));
         for _ in 0..self.queue.len().div_ceil(GROUP).min(ROUND) {
             shift.tokens.clear();
-            shift.tokens.extend(self.queue.drain(..GROUP.min(self.queue.len())));
             self.serve_group(shift);
         }
     }
@@ -147,8 +161,12 @@ impl EventLoop {
     }
 
     fn serve_group(&mut self, Shift { engine, index, worker, tokens, .. }: &mut Shift) {
-        for &token in &*tokens {
+        while tokens.len() < GROUP
+            && !worker.is_group_full()
+            && let Some(token) = self.queue.pop_front()
+        {
             let Some(slot) = self.slots.get_mut(token) else { continue };
+            tokens.push(token);
             slot.is_queued = false;
             if let Some(link) = &mut slot.link {
                 let readiness = link.wire.start_turn(std::mem::take(&mut slot.readiness), worker, &mut link.connection);
@@ -190,10 +208,12 @@ impl EventLoop {
 
     fn take_arrivals(&mut self, worker: &mut Worker) {
         let arrivals = self.arrivals.clone();
-        for arrival in std::iter::from_fn(|| arrivals.lock().pop_front()) {
-            if let Err(error) = self.add(arrival, worker) {
-                tracing::debug!("A new connection was lost: {error}");
-            }
+        std::iter::from_fn(|| arrivals.lock().pop_front()).for_each(|arrival| self.admit(arrival, worker));
+    }
+
+    fn admit(&mut self, arrival: Arrival, worker: &mut Worker) {
+        if let Err(error) = self.add(arrival, worker) {
+            tracing::debug!("A new connection was lost: {error}");
         }
     }
 

@@ -8,7 +8,6 @@ use ebb_engine::{Disk, Host, Line, Nanos, Process};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::{TimeVal, TimeValLike};
 use nix::sys::utsname::uname;
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate};
 
 use crate::disk::FileSystem;
 use crate::event_loop::Door;
@@ -24,7 +23,6 @@ pub struct System {
     started: Instant,
     file: Option<ConfigFile>,
     signals: signal_hook::iterator::Handle,
-    /// The facts that do not change.
     process: Process,
 }
 
@@ -42,17 +40,9 @@ impl System {
             executable: std::env::current_exe().unwrap_or_default().display().to_string(),
             config_file: file.as_ref().map(|file| file.path.display().to_string()).unwrap_or_default(),
             system_memory: MemoryLimits::find().machine,
-            ..Process::default()
         };
         Self { doors, listeners, disk: FileSystem::default(), started: Instant::now(), file, signals, process }
     }
-}
-
-fn rss(pid: Pid) -> Option<u64> {
-    let (mut system, wanted) =
-        (sysinfo::System::new().ok()?, ProcessRefreshKind::nothing().without_tasks().with_memory());
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
-    Some(system.process(pid)?.memory())
 }
 
 impl Host for System {
@@ -73,11 +63,17 @@ impl Host for System {
     }
 
     fn process(&self) -> Process {
+        self.process.clone()
+    }
+
+    fn resident_bytes(&self) -> usize {
+        memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem)
+    }
+
+    fn cpu_times(&self) -> [Duration; 2] {
         let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
-        let times =
-            getrusage(UsageWho::RUSAGE_SELF).map(|usage| [usage.user_time(), usage.system_time()].map(duration));
-        let [user_cpu, system_cpu] = times.unwrap_or_default();
-        Process { rss: rss(Pid::from_u32(self.process.id)).unwrap_or(0), user_cpu, system_cpu, ..self.process.clone() }
+        let times = getrusage(UsageWho::RUSAGE_SELF).map(|usage| [usage.system_time(), usage.user_time()]);
+        times.map(|times| times.map(duration)).unwrap_or_default()
     }
 
     fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), String> {

@@ -1,5 +1,6 @@
-//! Listening sockets, and the thread that accepts connections from them.
+//! Listening sockets, and accepting connections from them.
 
+use std::collections::VecDeque;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -10,26 +11,37 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use ebb_engine::Engine;
 use ebb_engine::config::Config;
 use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Registry, Token};
+use mio::{Interest, Registry, Token};
 use parking_lot::Mutex;
-use rustls::ClientConfig;
+use rustls::{ClientConfig, ServerConfig};
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 
-use crate::event_loop::Door;
+use crate::host::System;
 use crate::socket::Arrival;
 use crate::tls;
 
 /// How long to wait before accepting again, when the process is out of files or memory.
 const BACK_OFF: Duration = Duration::from_millis(50);
+/// The most connections that are taken between rounds of commands.
+const BURST: usize = 64;
+const PASSING: [ErrorKind; 3] = [ErrorKind::WouldBlock, ErrorKind::ConnectionAborted, ErrorKind::Interrupted];
+/// A listener's token is this plus its file descriptor.
+pub const FIRST_TOKEN: usize = usize::MAX / 2;
 
 pub struct Sockets {
     /// Those of `port`, and those of `tls-port`.
     tcp: [Vec<Socket>; 2],
     unix: Option<Socket>,
     tls: tls::Setup,
+}
+
+impl Sockets {
+    fn all(&self) -> impl Iterator<Item = (&Socket, &Option<Arc<ServerConfig>>)> {
+        let plain = self.tcp[0].iter().chain(&self.unix).map(|listener| (listener, &None));
+        plain.chain(self.tcp[1].iter().map(|listener| (listener, &self.tls.server)))
+    }
 }
 
 pub fn bind(config: &Config) -> Result<Sockets> {
@@ -75,6 +87,7 @@ fn listen_tcp(address: SocketAddr, config: &Config) -> io::Result<Socket> {
     if address.is_ipv6() {
         socket.set_only_v6(true)?;
     }
+    tune(&socket, config.tcp_keepalive)?;
     socket.bind(&address.into())?;
     listen(socket, config)
 }
@@ -108,11 +121,13 @@ pub struct Listeners {
 }
 
 impl Listeners {
-    pub fn new(sockets: Sockets) -> io::Result<(Self, Poll)> {
-        let poll = Poll::new()?;
-        let registry = poll.registry().try_clone()?;
-        sockets.tcp.iter().flatten().chain(&sockets.unix).try_for_each(|socket| register(&registry, socket))?;
-        Ok((Self { sockets: Mutex::new(sockets), registry }, poll))
+    pub fn new(sockets: Sockets, registry: Registry) -> Self {
+        Self { sockets: Mutex::new(sockets), registry }
+    }
+
+    /// Until this, clients wait in the system's queue.
+    pub fn open(&self) -> io::Result<()> {
+        self.sockets.lock().all().try_for_each(|(socket, _)| register(&self.registry, socket))
     }
 
     /// Takes up new addresses and certificates, all or none. Open connections keep what they have.
@@ -122,6 +137,9 @@ impl Listeners {
         let sockets = &mut *self.sockets.lock();
         if (new.port, new.tls_port, &new.bind) != (old.port, old.tls_port, &old.bind) {
             self.rebind(&mut sockets.tcp, old, new).context("Unable to listen on this port")?;
+        }
+        if new.tcp_keepalive != old.tcp_keepalive {
+            sockets.tcp.iter().flatten().try_for_each(|socket| tune(socket, new.tcp_keepalive))?;
         }
         if let Some(tls) = tls {
             sockets.tls = tls;
@@ -147,53 +165,111 @@ impl Listeners {
         result
     }
 
-    pub fn accept_for_ever(&self, mut poll: Poll, doors: &[Door], engine: &Engine) {
-        let (mut events, mut doors, mut is_failing) = (Events::with_capacity(16), doors.iter().cycle(), false);
-        loop {
-            match self.accept() {
-                Ok(Some((arrival, address))) => {
-                    is_failing = false;
-                    if address.is_unix() || tune(&arrival.socket, engine.config().tcp_keepalive).is_ok() {
-                        doors.next().expect("there is a worker").admit(arrival);
-                    }
-                }
-                Ok(None) => _ = poll.poll(&mut events, None),
-                Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::Interrupted) => {}
-                Err(error) => {
-                    if !std::mem::replace(&mut is_failing, true) {
-                        tracing::warn!("Cannot accept connections for now: {error}");
-                    }
-                    std::thread::sleep(BACK_OFF);
-                }
-            }
+    fn accept(&self, token: Token) -> io::Result<Arrival> {
+        let sockets = self.sockets.lock();
+        let found = sockets.all().find(|(listener, _)| token_of(listener) == token);
+        let (listener, tls) = found.ok_or(ErrorKind::WouldBlock)?;
+        Ok(Arrival { socket: listener.accept()?.0, tls: tls.clone() })
+    }
+}
+
+/// Accepts connections, and deals them to the workers in turn.
+pub struct Acceptor {
+    system: Arc<System>,
+    /// The listeners that may have more.
+    signalled: VecDeque<Token>,
+    turn: usize,
+    is_failing: bool,
+}
+
+impl Acceptor {
+    pub fn new(system: Arc<System>) -> Self {
+        Self { system, signalled: VecDeque::new(), turn: 0, is_failing: false }
+    }
+
+    pub fn signal(&mut self, token: Token) {
+        if !self.signalled.contains(&token) {
+            self.signalled.push_back(token);
         }
     }
 
-    fn accept(&self) -> io::Result<Option<(Arrival, SockAddr)>> {
-        let Sockets { tcp: [plain, secure], unix, tls } = &*self.sockets.lock();
-        let plain = plain.iter().chain(unix).map(|listener| (listener, &None));
-        for (listener, tls) in plain.chain(secure.iter().map(|listener| (listener, &tls.server))) {
-            match listener.accept() {
-                Ok((socket, address)) => return Ok(Some((Arrival { socket, tls: tls.clone() }, address))),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                Err(error) => return Err(error),
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        !self.signalled.is_empty()
+    }
+
+    /// How long it may be left.
+    #[inline]
+    pub fn patience(&self) -> Duration {
+        match (self.has_work(), self.is_failing) {
+            (false, _) => Duration::MAX,
+            (true, true) => BACK_OFF,
+            (true, false) => Duration::ZERO,
+        }
+    }
+
+    /// `keep` is given the first worker's share.
+    pub fn accept(&mut self, mut keep: impl FnMut(Arrival)) {
+        for _ in 0..BURST {
+            let Some(token) = self.signalled.pop_front() else { return };
+            let accepted = self.system.listeners.accept(token);
+            if !accepted.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
+                self.signalled.push_back(token);
+            }
+            match accepted {
+                Ok(arrival) => {
+                    if self.turn == 0 {
+                        keep(arrival)
+                    } else {
+                        self.system.doors[self.turn].admit(arrival)
+                    }
+                    (self.turn, self.is_failing) = ((self.turn + 1) % self.system.doors.len(), false);
+                }
+                Err(error) if PASSING.contains(&error.kind()) => {}
+                Err(error) => {
+                    if !std::mem::replace(&mut self.is_failing, true) {
+                        tracing::warn!("Cannot accept connections for now: {error}");
+                    }
+                    return;
+                }
             }
         }
-        Ok(None)
     }
+}
+
+fn token_of(listener: &Socket) -> Token {
+    Token(FIRST_TOKEN + listener.as_raw_fd() as usize)
 }
 
 fn register(registry: &Registry, socket: &Socket) -> io::Result<()> {
-    registry.register(&mut SourceFd(&socket.as_raw_fd()), Token(0), Interest::READABLE)
+    registry.register(&mut SourceFd(&socket.as_raw_fd()), token_of(socket), Interest::READABLE)
 }
 
-fn tune(socket: &Socket, keepalive_seconds: u64) -> io::Result<()> {
-    socket.set_tcp_nodelay(true)?;
-    if keepalive_seconds > 0 {
-        // The kernel takes no more than 32,767 seconds.
-        let seconds = keepalive_seconds.min(32_767);
-        let probes = TcpKeepalive::new().with_time(Duration::from_secs(seconds)).with_retries(3);
-        socket.set_tcp_keepalive(&probes.with_interval(Duration::from_secs(seconds.div_ceil(3))))?;
+/// A listener's connections inherit this.
+fn tune(listener: &Socket, keepalive_seconds: u64) -> io::Result<()> {
+    listener.set_tcp_nodelay(true)?;
+    if keepalive_seconds == 0 {
+        return listener.set_keepalive(false);
     }
-    Ok(())
+    // The kernel takes no more than 32,767 seconds.
+    let seconds = keepalive_seconds.min(32_767);
+    let probes = TcpKeepalive::new().with_time(Duration::from_secs(seconds)).with_retries(3);
+    listener.set_tcp_keepalive(&probes.with_interval(Duration::from_secs(seconds.div_ceil(3))))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpStream;
+
+    use super::*;
+
+    #[test]
+    fn a_connection_inherits_its_listeners_options() {
+        let listener = listen_tcp(([127, 0, 0, 1], 0).into(), &Config::new()).unwrap();
+        listener.set_nonblocking(false).unwrap();
+        let _client = TcpStream::connect(listener.local_addr().unwrap().as_socket().unwrap()).unwrap();
+        let (socket, _) = listener.accept().unwrap();
+        assert!(socket.tcp_nodelay().unwrap() && socket.keepalive().unwrap());
+        assert_eq!(socket.tcp_keepalive_time().unwrap(), Duration::from_secs(300));
+    }
 }

@@ -2,8 +2,8 @@
 //!
 //! ```text
 //! main thread   waits for a signal or SHUTDOWN
-//! acceptor      accepts connections, and deals them to the workers in turn
-//! workers       each polls its own connections, runs their commands, and does background work between
+//! workers       each polls its own connections, runs their commands, and does background work between;
+//!               the first also accepts connections, and deals them out in turn
 //! follower      loads the data at startup, and then follows a primary whenever there is one
 //! scribe        writes snapshots to disk
 //! syncer        syncs the AOF once a second
@@ -87,13 +87,14 @@ fn run(cli: &cli::Cli) -> Result<()> {
 
     let (loops, doors): (Vec<_>, Vec<_>) =
         (0..config.io_threads).map(|_| EventLoop::new()).collect::<Result<_, _>>()?;
-    let (listeners, poll) = Listeners::new(sockets)?;
+    let listeners = Listeners::new(sockets, loops[0].registry()?);
     let system = Arc::new(System::new(doors, listeners, file, signals.handle()));
     let seed = getrandom::u64().map_err(|error| anyhow::anyhow!("the system gave no random seed: {error}"))?;
     let engine = Arc::new(Engine::new(config.clone(), seed, system.clone()));
     http::start(&engine, &system)?;
     for (index, event_loop) in loops.into_iter().enumerate() {
-        spawn(&format!("worker-{index}"), WORKER_STACK, &engine, move |engine| event_loop.run(engine, index))?;
+        let system = system.clone();
+        spawn(&format!("worker-{index}"), WORKER_STACK, &engine, move |engine| event_loop.run(engine, index, system))?;
     }
     spawn("pager", SMALL_STACK, &engine, use_huge_pages)?;
     spawn("scribe", SMALL_STACK, &engine, write_files)?;
@@ -112,10 +113,8 @@ fn run(cli: &cli::Cli) -> Result<()> {
             handle.close();
         }
     })?;
-    spawn("acceptor", SMALL_STACK, &engine, move |engine| {
-        _ = loaded.recv_timeout(QUICK_LOAD);
-        system.listeners.accept_for_ever(poll, &system.doors, engine);
-    })?;
+    _ = loaded.recv_timeout(QUICK_LOAD);
+    system.listeners.open()?;
 
     // The others are ignored: the log file is opened afresh for each line, and a file that is too large gives an error.
     for signal in signals.forever().filter(|signal| [SIGTERM, SIGINT].contains(signal)) {

@@ -26,7 +26,7 @@ pub struct Wire {
 
 impl Wire {
     pub fn new(Arrival { socket, tls }: Arrival) -> io::Result<Self> {
-        socket.set_nonblocking(true)?;
+        rustix::io::ioctl_fionbio(&socket, true)?;
         let tls = tls.map(ServerConnection::new).transpose().map_err(io::Error::other)?;
         Ok(Self { socket: Arc::new(socket), tls: tls.map(|tls| Box::new(tls::Session::new(tls))) })
     }

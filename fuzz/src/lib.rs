@@ -12,7 +12,7 @@ use ebb_resp::{Frame, Reply};
 struct Sandbox(Option<OneFile>);
 
 /// Every path leads to the same bytes, which cannot be changed.
-struct OneFile(Vec<u8>);
+pub struct OneFile(pub Vec<u8>);
 
 impl Disk for OneFile {
     fn read(&self, _: &Path) -> io::Result<(Box<dyn Read + Send>, u64)> {

@@ -3,5 +3,5 @@
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let name = if bytes.starts_with(b"file") { "appendonly.aof.manifest" } else { "appendonly.aof" };
-    _ = ebb_fuzz::engine(Some(bytes.into())).check(name.as_ref());
+    _ = ebb_fuzz::engine(None).check(&ebb_fuzz::OneFile(bytes.into()), name.as_ref());
 });

@@ -158,12 +158,28 @@ fn insert_in_table<L: Layout>(body: &mut BodyMut, draft: Draft) {
 #[cold]
 fn unpack<L: Layout>(body: &mut BodyMut) {
     let root = body.get(NodeId::ROOT).to_vec();
-    table::create(body);
-    for (name, range) in packed::<L>(&root) {
-        let entry = &root[range];
-        let deadline = <L as Layout>::deadline(entry);
-        insert_in_table::<L>(body, Draft { name, parts: &[entry], deadline });
+    tabulate::<L>(body, &root);
+}
+
+fn tabulate<L: Layout>(body: &mut BodyMut, root: &[u8]) {
+    table::build::<L>(body, packed::<L>(root).map(|(_, range)| &root[range]));
+}
+
+/// Gives an empty map `count` entries with different names, which follow a packed header in `root`.
+pub fn fill<L: Layout>(
+    body: &mut BodyMut,
+    mut root: Vec<u8>,
+    count: usize,
+    most_packed: usize,
+) -> Result<(), OutOfMemory> {
+    body.reserve(root.len() + root.len() / 8 + 4 * count)?;
+    if count <= most_packed && packed::<L>(&root).all(|(_, range)| may_pack(&root[..range.start], range.len())) {
+        COUNT.set(&mut root, count as u16);
+        bytes::write(body, NodeId::ROOT, 0..0, &[&root]);
+    } else {
+        tabulate::<L>(body, &root);
     }
+    Ok(())
 }
 
 fn cut(body: &mut BodyMut, range: Range<usize>) {

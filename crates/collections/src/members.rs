@@ -1,11 +1,16 @@
 //! What hashes, sets and sorted sets have in common, for reading.
 
-use std::collections::HashSet;
-
 use fastrand::Rng;
+use foldhash::{HashSet, HashSetExt};
 
 /// Drawing a member costs about as much as stepping over this many.
 const DRAW_COST: usize = 16;
+/// One this small may be packed, and then a draw steps over half of it.
+const SMALL: usize = 128;
+
+fn lists_all(count: usize, len: usize) -> bool {
+    count > len / DRAW_COST || count > 2 && len <= SMALL
+}
 
 pub trait Members<'a>: Copy {
     /// A member, with its value or score if it has one.
@@ -27,6 +32,13 @@ pub trait Members<'a>: Copy {
 
     fn iter(self) -> impl Iterator<Item = Self::Item>;
 
+    fn to_vec(self) -> Vec<Self::Item> {
+        let mut all = Vec::with_capacity(self.len());
+        // Unlike `collect`, this runs nested iterators as nested loops.
+        self.iter().for_each(|item| all.push(item));
+        all
+    }
+
     /// Visits a few members, or all of a small collection, and returns the next cursor. A walk starts and ends at 0.
     ///
     /// It visits every member that is there throughout. It may visit one twice if the collection shrinks.
@@ -38,7 +50,7 @@ pub trait Members<'a>: Copy {
     /// `count` members that may repeat, or none if the collection is empty.
     fn draws(self, count: usize, rng: &mut Rng) -> impl ExactSizeIterator<Item = Self::Item> {
         let len = self.len();
-        let all: Option<Vec<_>> = (count > len / DRAW_COST).then(|| self.iter().collect());
+        let all: Option<Vec<_>> = lists_all(count, len).then(|| self.to_vec());
         (0..if len == 0 { 0 } else { count }).map(move |_| match &all {
             Some(all) => all[rng.usize(..len)],
             None => self.random(rng).expect("there are members"),
@@ -49,10 +61,12 @@ pub trait Members<'a>: Copy {
     fn sample(self, count: usize, rng: &mut Rng) -> Vec<Self::Item> {
         let len = self.len();
         if count >= len {
-            return self.iter().collect();
-        }
-        if count > len / DRAW_COST {
-            return rng.choose_multiple(self.iter(), count);
+            return self.to_vec();
+        } else if lists_all(count, len) {
+            let mut all = self.to_vec();
+            (0..count).for_each(|index| all.swap(index, rng.usize(index..len)));
+            all.truncate(count);
+            return all;
         }
         // While it is borrowed, a member's address identifies it.
         let mut seen = HashSet::with_capacity(count);

@@ -3,13 +3,14 @@
 //! A small set keeps the order in which members came, or numeric order while all are integers, as in Redis.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use ebb_store::{Body, BodyMut, NodeId, OutOfMemory};
 use fastrand::Rng;
 
 use crate::bytes;
-use crate::format::{self, FORMAT, Format};
-use crate::map::{self, Draft, Layout};
+use crate::format::{self, FORMAT, Format, PACKED_HEADER};
+use crate::map::{self, Draft, Layout, Spot};
 use crate::members::Members;
 use crate::varint::{self, Varint};
 
@@ -49,6 +50,30 @@ impl<'a> Set<'a> {
     pub fn is_integers(self) -> bool {
         FORMAT.get(self.0.root()) == Format::Integers
     }
+
+    /// A test for members that is quick, but must be given integers in rising order. It needs [`Set::is_integers`].
+    pub fn rising_test(self) -> impl FnMut(&[u8]) -> bool {
+        let mut members = map::packed::<Entry>(self.0.root()).map(|(member, _)| member);
+        let mut next = members.next();
+        move |wanted| {
+            while let Some(order) = next.map(|member| compare_integers(member, wanted)).filter(|order| order.is_le()) {
+                next = members.next();
+                if order.is_eq() {
+                    return true;
+                }
+            }
+            false
+        }
+    }
+
+    #[inline(always)]
+    fn find(self, name: &[u8]) -> Option<(Spot, &'a [u8])> {
+        if !self.is_integers() {
+            return map::find::<Entry>(self.0, name);
+        }
+        let range = bisect(self.0.root(), name).ok()?;
+        Some((Spot::Packed(range.clone()), &self.0.root()[range]))
+    }
 }
 
 impl<'a> Members<'a> for Set<'a> {
@@ -65,7 +90,7 @@ impl<'a> Members<'a> for Set<'a> {
 
     #[inline]
     fn get(self, name: &[u8]) -> Option<&'a [u8]> {
-        map::find::<Entry>(self.0, name).map(|(_, entry)| member(entry))
+        self.find(name).map(|(_, entry)| member(entry))
     }
 
     fn iter(self) -> impl Iterator<Item = &'a [u8]> {
@@ -101,11 +126,8 @@ impl<'a> SetMut<'a> {
         let was_numeric = set.is_integers();
         let numeric = (was_numeric || root.is_empty()) && is_integer(member);
         let (at, most) = if numeric {
-            let mut entries = map::packed::<Entry>(root);
-            match entries.find(|&(other, _)| compare_integers(other, member).is_ge()) {
-                Some((other, _)) if other == member => return Ok(false),
-                next => (next.map(|(_, range)| range.start), MOST_INTEGERS),
-            }
+            let Err(at) = bisect(root, member) else { return Ok(false) };
+            (was_numeric.then_some(at), MOST_INTEGERS)
         } else if set.contains(member) {
             return Ok(false);
         } else {
@@ -120,9 +142,28 @@ impl<'a> SetMut<'a> {
         Ok(true)
     }
 
+    /// Gives an empty set these members, which all differ.
+    pub fn fill(&mut self, mut members: Vec<&[u8]>) -> Result<(), OutOfMemory> {
+        if members.is_empty() {
+            return Ok(());
+        }
+        let mut root = Vec::with_capacity(PACKED_HEADER + members.iter().map(|member| member.len() + 1).sum::<usize>());
+        root.resize(PACKED_HEADER, 0);
+        let numeric = members.len() <= MOST_INTEGERS && members.iter().all(|member| is_integer(member));
+        if numeric {
+            members.sort_unstable_by(|a, b| compare_integers(a, b));
+            FORMAT.set(&mut root, Format::Integers);
+        }
+        for member in &members {
+            root.extend(Varint::new(member.len() as u64).iter());
+            root.extend_from_slice(member);
+        }
+        map::fill::<Entry>(&mut self.0, root, members.len(), if numeric { MOST_INTEGERS } else { MOST_PACKED })
+    }
+
     /// Returns whether the member was there.
     pub fn remove(&mut self, member: &[u8]) -> bool {
-        let Some((spot, _)) = map::find::<Entry>(self.0.view(), member) else { return false };
+        let Some((spot, _)) = self.view().find(member) else { return false };
         map::remove(&mut self.0, spot);
         true
     }
@@ -135,12 +176,27 @@ impl<'a> SetMut<'a> {
         }
         for _ in 0..count {
             let member = self.view().random(rng).inspect(|member| visit(member));
-            match member.and_then(|member| map::find::<Entry>(self.0.view(), member)) {
+            match member.and_then(|member| self.view().find(member)) {
                 Some((spot, _)) => map::remove(&mut self.0, spot),
                 None => return,
             }
         }
     }
+}
+
+/// Where a member is in a root of integers, or would go. A length is below any digit or sign, so each entry's start shows.
+fn bisect(root: &[u8], member: &[u8]) -> Result<Range<usize>, usize> {
+    let (mut low, mut high) = (PACKED_HEADER, root.len());
+    while low < high && !member.is_empty() {
+        let start = root[..=low.midpoint(high)].iter().rposition(|&byte| byte < b'-').expect("`low` starts an entry");
+        let end = start + 1 + usize::from(root[start]);
+        match compare_integers(&root[start + 1..end], member) {
+            Ordering::Less => low = end,
+            Ordering::Greater => high = start,
+            Ordering::Equal => return Ok(start..end),
+        }
+    }
+    Err(low)
 }
 
 /// Whether `text` is the one way to write some `i64`.

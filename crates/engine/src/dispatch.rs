@@ -100,8 +100,8 @@ impl Context<'_, '_> {
             // Keys that were evicted to make room are invalidated ahead of a reply that shows them gone.
             self.flush_messages();
         }
-        if self.call(call) {
-            self.db.refresh();
+        if let Some(end) = self.call(call) {
+            self.db.env.advance_to(end);
         }
         if self.db.env.has_chores {
             self.db.do_chores();
@@ -226,9 +226,9 @@ impl Context<'_, '_> {
         self.reply.error(text.trim_end_matches(['\r', '\n']).chars().map(|byte| byte as u8).collect::<Vec<_>>());
     }
 
-    /// Runs a command whose shards are held. Returns whether it was timed, which is when it may have been slow.
+    /// Runs a command whose shards are held. Returns when it ended if it was timed, which is when it may have been slow.
     #[inline]
-    pub fn call(&mut self, call: &Call) -> bool {
+    pub fn call(&mut self, call: &Call) -> Option<Nanos> {
         let Call { command, request, hash } = *call;
         let (engine, stats) = (self.engine(), self.db.env.stats.command(command));
         let calls = stats.calls.get();
@@ -255,8 +255,9 @@ impl Context<'_, '_> {
         let is_blocked = result.is_err_and(|error| self.fail(command, error, mark));
 
         stats.calls.add(u64::from(!is_blocked));
-        if let Some(start) = start.filter(|_| !is_blocked) {
-            let duration = engine.host.uptime() - start;
+        let end = start.map(|_| engine.host.uptime());
+        if let Some((start, end)) = start.zip(end).filter(|_| !is_blocked) {
+            let duration = end - start;
             stats.time(duration, if is_sampled { TIMING_SAMPLE } else { 1 }, self.db.env.config.latency_tracking);
             self.note_duration(call, duration);
         }
@@ -266,7 +267,7 @@ impl Context<'_, '_> {
         if self.session.tracks_reads && command.is(Flags::READONLY) {
             self.track_keys(call);
         }
-        start.is_some()
+        end
     }
 
     /// Replaces what a handler wrote after `mark` with its error. Returns whether it is in fact waiting.

@@ -81,17 +81,14 @@ impl From<Nanos> for Duration {
     }
 }
 
-/// Facts about the process, for INFO.
+/// Facts about the process that do not change, for INFO.
 #[derive(Clone, Debug, Default)]
 pub struct Process {
     pub id: u32,
     pub os: String,
     pub executable: String,
     pub config_file: String,
-    pub rss: u64,
     pub system_memory: u64,
-    pub user_cpu: Duration,
-    pub system_cpu: Duration,
 }
 
 /// The other end of a connection.
@@ -160,6 +157,15 @@ pub trait Host: Send + Sync {
 
     fn process(&self) -> Process {
         Process::default()
+    }
+
+    fn resident_bytes(&self) -> usize {
+        0
+    }
+
+    /// The process's time in the system, and in its own code.
+    fn cpu_times(&self) -> [Duration; 2] {
+        Default::default()
     }
 
     /// Carries out the host's part of a change of settings, or refuses the change.

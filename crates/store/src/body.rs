@@ -52,11 +52,11 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// Starts fetching a node that will be read soon.
-    #[inline]
-    pub fn prefetch(self, node: NodeId) {
+    /// Starts fetching up to `lines` cache lines of a node that will be read soon.
+    #[inline(always)]
+    pub fn prefetch(self, node: NodeId, lines: usize) {
         if let Some(index) = node.index() {
-            self.store.lists[list(self.nodes)].prefetch(&self.store.heap, index);
+            self.store.lists[list(self.nodes)].prefetch(&self.store.heap, index, lines);
         }
     }
 

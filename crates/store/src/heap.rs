@@ -205,8 +205,10 @@ impl Heap {
     #[inline]
     pub fn reshape(&mut self, handle: Handle, len: usize, parts: &[Part]) -> Result<Handle, OutOfMemory> {
         let capacity = self.get(handle).len();
-        if !Self::suits(capacity, len) {
-            let kept: usize = parts.iter().map(|part| part.from.len()).sum();
+        let kept: usize = parts.iter().map(|part| part.from.len()).sum();
+        // One that has lost a little is likely to regain it, as a queue does.
+        let has_dipped = len <= capacity && capacity - len <= capacity / 8 && kept > len / 2;
+        if !has_dipped && !Self::suits(capacity, len) {
             // An object that keeps most of its bytes as it grows will grow again; headroom makes that linear.
             let headroom = if len > capacity.max(LARGEST) && kept > len / 2 { len / 16 } else { 0 };
             match self.allocate(len + headroom) {

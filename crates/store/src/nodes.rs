@@ -74,9 +74,9 @@ impl Nodes {
         &mut node[HEADER..][..len]
     }
 
-    #[inline]
-    pub fn prefetch(&self, shared: &Heap, index: usize) {
-        self.own.as_deref().unwrap_or(shared).hints().prefetch(self.handles[index], 4);
+    #[inline(always)]
+    pub fn prefetch(&self, shared: &Heap, index: usize, lines: usize) {
+        self.own.as_deref().unwrap_or(shared).hints().prefetch(self.handles[index], lines);
     }
 
     /// Adds a node of `len` zeros to list number `list`.

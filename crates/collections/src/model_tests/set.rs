@@ -30,6 +30,11 @@ proptest! {
                 key.shake();
                 assert!(sorted(Set::new(key.body()).iter()).into_iter().eq(&model));
             }
+            if step % (2 * size + 1) == size {
+                key = OneKey::new(Kind::Set);
+                SetMut::new(key.body_mut()).fill(model.iter().map(Vec::as_slice).collect()).unwrap();
+                assert_eq!(key.take_changed(), !model.is_empty());
+            }
         }
         assert!(model.iter().all(|member| SetMut::new(key.body_mut()).remove(member)));
         assert!(key.is_empty());
@@ -44,4 +49,16 @@ fn small_sets_are_in_numeric_order_until_a_member_is_no_integer() {
     }
     let members: Vec<_> = Set::new(key.body()).iter().collect();
     assert_eq!(members.join(&b' '), b"-20 -9 -3 0 9 10 9223372036854775807 007 1");
+}
+
+#[test]
+fn a_set_of_integers_is_searched_by_halves_or_in_one_pass() {
+    let (mut key, texts) = (OneKey::new(Kind::Set), (-300..900).map(|n| n.to_string()).collect::<Vec<_>>());
+    SetMut::new(key.body_mut()).fill(texts.iter().step_by(3).rev().map(String::as_bytes).collect()).unwrap();
+    let set = Set::new(key.body());
+    let mut has = set.rising_test();
+    for (index, text) in texts.iter().enumerate() {
+        assert_eq!([set.contains(text.as_bytes()), has(text.as_bytes())], [index % 3 == 0; 2], "{text}");
+    }
+    assert!(set.is_integers() && !["", "-", "03", "a", "\x01"].iter().any(|text| set.contains(text.as_bytes())));
 }

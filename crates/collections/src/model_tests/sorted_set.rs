@@ -50,6 +50,7 @@ fn check(set: SortedSet, all: &[Scored], rng: &mut Rng, equal_scores: bool) {
         let (a, b) = (all[rng.usize(..all.len())], all[rng.usize(..all.len())]);
         let (min, max) = (bound(rng, a.score), bound(rng, b.score));
         check_range(set.ranks_by_score(min, max), &|scored| (min, max).contains(&scored.score));
+        assert!(set.starting_at(a.score).eq(all.iter().copied().filter(|scored| scored.score >= a.score)));
         if equal_scores {
             let (min, max) = (bound(rng, a.member), bound(rng, b.member));
             check_range(set.ranks_by_member(min, max), &|scored| {
@@ -93,6 +94,12 @@ proptest! {
                 assert_eq!(SortedSetMut::new(key.body_mut()).remove_range(ranks), gone.len());
                 assert_eq!(key.take_changed(), !gone.is_empty());
                 gone.iter().for_each(|scored| _ = model.remove(scored.member));
+            }
+            if step % (2 * size + 1) == size {
+                key = OneKey::new(Kind::SortedSet);
+                let members = model.iter().map(|(member, &score)| Scored { member, score });
+                SortedSetMut::new(key.body_mut()).fill(members.collect()).unwrap();
+                assert_eq!(key.take_changed(), !model.is_empty());
             }
         }
     }

@@ -51,6 +51,13 @@ pub fn scan<'a>(body: Body<'a>, cursor: u64, mut visit: impl FnMut(Scored<'a>)) 
     })
 }
 
+/// Overwrites the root with the index of some leaves.
+pub fn build(body: &mut BodyMut, leaves: impl Iterator<Item = NodeId>) {
+    let (view, mut links) = (body.view(), Vec::new());
+    leaves.for_each(|leaf| links.extend(run::entries(view, leaf).map(|entry| link(entry.hash(view), leaf))));
+    table::build::<Link>(body, links.iter().map(|link| &link[..]));
+}
+
 #[inline]
 pub fn insert(body: &mut BodyMut, hash: u32, leaf: NodeId) {
     table::insert::<Link>(body, hash, &[&link(hash, leaf)], None);

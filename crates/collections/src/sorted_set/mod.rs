@@ -111,6 +111,12 @@ impl<'a> SortedSet<'a> {
         Walk::new(self, ranks.start..ranks.end.min(self.len()), reverse)
     }
 
+    /// The members with at least this score.
+    pub fn starting_at(self, score: f64) -> Walk<'a> {
+        let (node, index, at) = self.seek(Target { score: Some(score), member: None, after_ties: false });
+        self.range(self.rank_of_run(node) + index..usize::MAX, false).resume(self.0.get(node), at)
+    }
+
     fn ranks<'t, T>(self, min: Bound<T>, max: Bound<T>, target: impl Fn(T, bool) -> Target<'t>) -> Range<usize> {
         let rank = |bound, is_max: bool| {
             let target = match bound {
@@ -145,7 +151,7 @@ impl<'a> SortedSet<'a> {
     #[inline(always)]
     fn find(self, member: &[u8]) -> Option<(Spot, Entry<'a>)> {
         let search = |node| {
-            self.0.prefetch(node);
+            self.0.prefetch(node, tree::LINES);
             let (index, entry) = run::find(self.0, node, member)?;
             Some((Spot { node, index, range: entry.start..entry.end, spill: entry.spill() }, entry))
         };
@@ -205,6 +211,27 @@ impl<'a> SortedSetMut<'a> {
         Ok(self.update(member, |_| Some(score))?.is_none())
     }
 
+    /// Gives an empty sorted set these members, which all differ.
+    pub fn fill(&mut self, mut members: Vec<Scored>) -> Result<(), OutOfMemory> {
+        let names: usize = members.iter().map(|scored| scored.member.len()).sum();
+        self.0.reserve(names + names / 8 + 32 * members.len())?;
+        members.sort_unstable_by(Scored::order);
+        let mut root = Vec::with_capacity(PACKED_HEADER + names + 10 * members.len());
+        root.resize(PACKED_HEADER, 0);
+        for &scored in &members {
+            run::with_entry(&mut self.0, scored, |_, parts| parts.iter().for_each(|part| root.extend_from_slice(part)));
+        }
+        match members.len() {
+            0 => {}
+            count @ ..=MOST_PACKED => {
+                format::COUNT.set(&mut root, count as u16);
+                bytes::write(&mut self.0, NodeId::ROOT, 0..0, &[&root]);
+            }
+            _ => tree::build(&mut self.0, &root[PACKED_HEADER..]),
+        }
+        Ok(())
+    }
+
     /// Gives a member the score, if any, that `decide` makes of its old one. Returns the old one.
     #[inline]
     pub fn update(
@@ -261,8 +288,7 @@ impl<'a> SortedSetMut<'a> {
     #[cold]
     fn unpack(&mut self) {
         let entries = self.0.get(NodeId::ROOT)[PACKED_HEADER..].to_vec();
-        table::create(&mut self.0);
-        tree::plant(&mut self.0, &entries, MOST_PACKED);
+        tree::build(&mut self.0, &entries);
     }
 
     /// Takes an entry out of the order, but not out of the index. Returns the node that the index names for it.
@@ -311,8 +337,8 @@ impl<'a> SortedSetMut<'a> {
     /// Removes up to `most` members from `rank` on, as far as the end of their run.
     fn remove_from_run(&mut self, rank: usize, most: usize) -> usize {
         let (body, (node, index)) = (self.0.view(), self.view().select(rank));
-        let entries = || run::entries(body, node).skip(index).take(most);
         let start = run::offset(body, node, index);
+        let entries = || run::entries_from(body.get(node), start).take(most);
         let (count, end) = entries().fold((0, start), |(count, _), entry| (count + 1, entry.end));
         let spills: Few<_> = entries().filter_map(Entry::spill).collect();
         if node != NodeId::ROOT {

@@ -5,37 +5,39 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::run::{self, Entry};
-use super::{MOST_PACKED, Scored, SortedSet};
+use super::{Scored, SortedSet, tree};
 
 /// The members at a range of ranks.
 pub struct Walk<'a> {
     set: SortedSet<'a>,
-    /// The ranks that are not in `offsets` yet.
+    /// The ranks that are yet to come.
     ranks: Range<usize>,
     reverse: bool,
     run: &'a [u8],
-    /// The entries of `run` that are yet to come, the next one last.
-    offsets: SmallVec<[u16; MOST_PACKED]>,
+    /// Going up: the next entry of `run`.
+    at: usize,
+    /// Going down: the entries of `run` that are yet to come, since a run can only be read upwards.
+    offsets: SmallVec<[u16; tree::WIDEST]>,
 }
 
 impl<'a> Walk<'a> {
     pub(super) fn new(set: SortedSet<'a>, ranks: Range<usize>, reverse: bool) -> Self {
-        Self { set, ranks, reverse, run: &[], offsets: SmallVec::new() }
+        Self { set, ranks, reverse, run: &[], at: 0, offsets: SmallVec::new() }
     }
 
-    fn next_run(&mut self) {
-        let (body, wanted) = (self.set.0, self.ranks.len());
-        let rank = if self.reverse { self.ranks.end - 1 } else { self.ranks.start };
-        let (node, index) = self.set.select(rank);
-        let offsets = run::entries(body, node).map(|entry| entry.start as u16);
+    /// Spares a walk upwards the search for its first entry.
+    pub(super) fn resume(self, run: &'a [u8], at: usize) -> Self {
+        Self { run, at, ..self }
+    }
+
+    fn enter_run(&mut self, rank: usize) {
+        let (body, (node, index)) = (self.set.0, self.set.select(rank));
         self.run = body.get(node);
         if self.reverse {
-            self.offsets.extend(offsets.take(index + 1).skip((index + 1).saturating_sub(wanted)));
-            self.ranks.end -= self.offsets.len();
+            let offsets = run::entries(body, node).map(|entry| entry.start as u16);
+            self.offsets.extend(offsets.take(index + 1).skip(index.saturating_sub(self.ranks.len())));
         } else {
-            self.offsets.extend(offsets.skip(index).take(wanted));
-            self.offsets.reverse();
-            self.ranks.start += self.offsets.len();
+            self.at = run::offset(body, node, index);
         }
     }
 }
@@ -43,17 +45,19 @@ impl<'a> Walk<'a> {
 impl<'a> Iterator for Walk<'a> {
     type Item = Scored<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Scored<'a>> {
-        if self.offsets.is_empty() && !self.ranks.is_empty() {
-            self.next_run();
+        let rank = if self.reverse { self.ranks.next_back() } else { self.ranks.next() }?;
+        if if self.reverse { self.offsets.is_empty() } else { self.at == self.run.len() } {
+            self.enter_run(rank);
         }
-        Some(Entry::at(self.run, self.offsets.pop()?.into()).scored(self.set.0))
+        let entry = Entry::at(self.run, if self.reverse { self.offsets.pop()?.into() } else { self.at });
+        self.at = entry.end;
+        Some(entry.scored(self.set.0))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let len = self.ranks.len() + self.offsets.len();
-        (len, Some(len))
+        self.ranks.size_hint()
     }
 }
 

@@ -13,7 +13,7 @@ use std::ops::Range;
 use ebb_store::{Body, BodyMut, NodeId};
 
 use super::Scored;
-use crate::bytes::{self, At, Fixed};
+use crate::bytes::{self, At, Fixed, Parts};
 use crate::format::{COUNT, PACKED_HEADER};
 use crate::table;
 
@@ -96,7 +96,11 @@ impl<'a> Entry<'a> {
 
 #[inline(always)]
 pub fn entries(body: Body<'_>, node: NodeId) -> impl Iterator<Item = Entry<'_>> {
-    let (run, mut at) = (body.get(node), start(node));
+    entries_from(body.get(node), start(node))
+}
+
+#[inline(always)]
+pub fn entries_from(run: &[u8], mut at: usize) -> impl Iterator<Item = Entry<'_>> {
     std::iter::from_fn(move || {
         let entry = (at < run.len()).then(|| Entry::at(run, at))?;
         at = entry.end;
@@ -130,9 +134,9 @@ fn encode(score: f64) -> (u8, [u8; 8], usize) {
     }
 }
 
-/// Adds an entry at offset `at`. Returns the number now in the run.
-#[inline]
-pub fn insert(body: &mut BodyMut, node: NodeId, at: usize, scored: Scored) -> usize {
+/// Gives `write` the parts of a member's entry.
+#[inline(always)]
+pub fn with_entry(body: &mut BodyMut, scored: Scored, write: impl FnOnce(&mut BodyMut, Parts)) {
     let Scored { member, score } = scored;
     let (width, score, score_len) = encode(score);
     let (mut stub, length) = ([0; SPILL_NODE.end()], [member.len() as u8]);
@@ -145,8 +149,13 @@ pub fn insert(body: &mut BodyMut, node: NodeId, at: usize, scored: Scored) -> us
             (SPILLED, &[], &stub)
         }
     };
-    let parts = [&[width << 5 | len], &score[8 - score_len..], length, stored];
-    bytes::write(body, node, at..at, &parts);
+    write(body, &[&[width << 5 | len], &score[8 - score_len..], length, stored]);
+}
+
+/// Adds an entry at offset `at`. Returns the number now in the run.
+#[inline]
+pub fn insert(body: &mut BodyMut, node: NodeId, at: usize, scored: Scored) -> usize {
+    with_entry(body, scored, |body, parts| bytes::write(body, node, at..at, parts));
     recount(body, node, 1)
 }
 

@@ -18,7 +18,7 @@ use ebb_store::{Body, BodyMut, NodeId};
 use super::{Few, Target, index, run};
 use crate::bytes::{self, At};
 use crate::format::COUNT;
-use crate::table::ANCHOR;
+use crate::table::{self, ANCHOR};
 
 const HEIGHT: At<u8> = At::new(0);
 const PARENT: At<NodeId> = At::new(COUNT.end());
@@ -34,6 +34,9 @@ const CHILD: usize = SIZE.end();
 /// The most entries in a leaf, or children in a branch.
 pub const WIDEST: usize = 40;
 const SPARSE: usize = WIDEST / 4;
+const BUILT: usize = WIDEST * 3 / 4;
+/// The cache lines of a usual node.
+pub const LINES: usize = 12;
 
 type Child = [u8; CHILD];
 
@@ -58,7 +61,11 @@ fn size(children: &[Child]) -> usize {
 
 #[inline(always)]
 fn position(branch: &[u8], node: NodeId) -> usize {
-    let position = children(branch).iter().position(|child| NODE.get(child) == node);
+    // Queues and timelines change at the ends.
+    let position = match children(branch) {
+        [before @ .., last] if NODE.get(last) == node => Some(before.len()),
+        all => all.iter().position(|child| NODE.get(child) == node),
+    };
     position.expect("a node is among its parent's children")
 }
 
@@ -78,7 +85,7 @@ fn descend(body: Body, mut node: NodeId, mut choose: impl FnMut(&[Child]) -> usi
             return node;
         }
         node = NODE.get(&children(bytes)[choose(children(bytes))]);
-        body.prefetch(node);
+        body.prefetch(node, LINES);
     }
 }
 
@@ -96,11 +103,15 @@ pub fn leaf_for(body: Body, target: Target) -> NodeId {
 
 /// The leaf of the member at `rank`, and the member's index there.
 pub fn select(body: Body, mut rank: usize) -> (NodeId, usize) {
+    let mut total = table::len(body.root());
     let leaf = descend(body, ANCHOR.get(body.root()), |children| {
-        let mut index = 0;
-        while let Some(rest) = rank.checked_sub(SIZE.get(&children[index]) as usize) {
-            (rank, index) = (rest, index + 1);
-        }
+        let sizes = children.iter().map(|child| SIZE.get(child) as usize).enumerate();
+        let is_late = rank > total / 2;
+        let mut skipped = if is_late { total - 1 - rank } else { rank };
+        let holds = |&(_, size): &(usize, usize)| skipped.checked_sub(size).inspect(|&rest| skipped = rest).is_none();
+        let (index, size) =
+            if is_late { sizes.rev().find(holds) } else { { sizes }.find(holds) }.expect("the rank exists");
+        (rank, total) = (if is_late { size - 1 - skipped } else { skipped }, size);
         index
     });
     (leaf, rank)
@@ -113,16 +124,27 @@ pub fn rank(body: Body, leaf: NodeId) -> usize {
         .sum()
 }
 
-/// Starts a tree of one leaf, from the bytes of a run that is indexed under no leaf yet.
-pub fn plant(body: &mut BodyMut, entries: &[u8], count: usize) {
-    let leaf = new_node(body, 0, count, entries);
-    ANCHOR.set(body.get_mut(NodeId::ROOT), leaf);
-    for hash in index::hashes(body.view(), run::entries(body.view(), leaf)) {
-        index::insert(body, hash, leaf);
+/// Overwrites the root with a tree of the entries of a long run, and its index.
+pub fn build(body: &mut BodyMut, entries: &[u8]) {
+    let (mut level, mut at) = (Vec::new(), 0);
+    while at < entries.len() {
+        let (count, end) =
+            run::entries_from(entries, at).take(BUILT).fold((0, at), |(count, _), it| (count + 1, it.end));
+        level.push(new_child(run::Entry::at(entries, at).score(), new_node(body, 0, count, &entries[at..end]), count));
+        at = end;
     }
-    while COUNT.get(body.get(leaf)) as usize > WIDEST {
-        split(body, leaf, COUNT.get(body.get(leaf)) as usize - WIDEST / 2);
+    index::build(body, level.iter().map(|leaf| NODE.get(leaf)));
+    let mut height = 0;
+    while level.len() > 1 {
+        height += 1;
+        let branch = |children: &[Child]| {
+            let node = new_node(body, height, children.len(), children.as_flattened());
+            children.iter().for_each(|child| PARENT.set(body.get_mut(NODE.get(child)), node));
+            new_child(FLOOR.get(&children[0]), node, size(children))
+        };
+        level = level.chunks(BUILT).map(branch).collect();
     }
+    ANCHOR.set(body.get_mut(NodeId::ROOT), NODE.get(&level[0]));
 }
 
 fn new_node(body: &mut BodyMut, height: u8, count: usize, contents: &[u8]) -> NodeId {

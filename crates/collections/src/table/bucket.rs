@@ -15,7 +15,7 @@ use ebb_store::{Body, BodyMut, NodeId};
 use crate::bytes::{self, At, Parts};
 
 const COUNT: At<u16> = At::new(0);
-pub const EMPTY_LEN: usize = COUNT.end();
+const EMPTY_LEN: usize = COUNT.end();
 const SLOT: usize = 2;
 /// The length byte of a spilled entry. No entry is empty.
 const SPILLED: u8 = 0;
@@ -88,6 +88,24 @@ fn spill(body: &mut BodyMut, hash: u32, entry: Parts) -> [u8; SPILL_NODE.end()] 
     SPILL_HASH.set(&mut stub, hash);
     SPILL_NODE.set(&mut stub, bytes::add_node(body, entry));
     stub
+}
+
+/// Adds a bucket of these entries, each with its hash.
+pub fn create(body: &mut BodyMut, entries: &[(u32, &[u8])]) -> NodeId {
+    let is_short = |(_, entry): &&(u32, &[u8])| entry.len() <= u8::MAX.into();
+    let short = || entries.iter().filter(is_short);
+    let node = body.add_node(EMPTY_LEN + short().map(|(_, entry)| SLOT + entry.len()).sum::<usize>());
+    let (count, mut gap) = body.get_mut(node).split_at_mut(EMPTY_LEN);
+    COUNT.set(count, short().count() as u16);
+    for &(hash, entry) in short() {
+        let (slot, rest) = gap.split_at_mut(SLOT);
+        let (rest, stored) = rest.split_at_mut(rest.len() - entry.len());
+        slot.copy_from_slice(&[tag(hash), entry.len() as u8]);
+        stored.copy_from_slice(entry);
+        gap = rest;
+    }
+    entries.iter().filter(|long| !is_short(long)).for_each(|&(hash, entry)| _ = insert(body, node, hash, &[entry]));
+    node
 }
 
 /// Returns the number of entries now in the bucket.

@@ -28,6 +28,9 @@ const HEADER: usize = WIDEST.end();
 /// The bounds on the mean number of entries in a bucket.
 const SPLIT_LOAD: usize = 14;
 const MERGE_LOAD: usize = 9;
+const BUILT_LOAD: usize = 12;
+/// The cache lines of a usual bucket.
+const LINES: usize = 6;
 
 /// What the table needs to know of its entries, which are byte strings and never empty.
 pub trait Entries {
@@ -59,7 +62,11 @@ pub fn len(root: &[u8]) -> usize {
 
 #[inline(always)]
 fn bucket_of(root: &[u8], hash: u32) -> usize {
-    let buckets = directory::len(root);
+    bucket_among(directory::len(root), hash)
+}
+
+#[inline(always)]
+fn bucket_among(buckets: usize, hash: u32) -> usize {
     let mask = buckets.next_power_of_two() - 1;
     let bucket = hash as usize & mask;
     if bucket < buckets { bucket } else { bucket & mask >> 1 }
@@ -78,14 +85,14 @@ fn entries(body: Body<'_>, bucket: usize) -> impl Iterator<Item = &[u8]> {
 /// Starts fetching the bucket for a hash.
 #[inline]
 pub fn prefetch(body: Body, hash: u32) {
-    body.prefetch(directory::node(body, bucket_of(body.root(), hash)));
+    body.prefetch(directory::node(body, bucket_of(body.root(), hash)), LINES);
 }
 
 /// Offers `check` the entries that may have this hash, until it accepts one.
 #[inline(always)]
 pub fn find<'a, T>(body: Body<'a>, hash: u32, mut check: impl FnMut(&'a [u8]) -> Option<T>) -> Option<(Spot, T)> {
     let node = directory::node(body, bucket_of(body.root(), hash));
-    body.prefetch(node);
+    body.prefetch(node, LINES);
     let bytes = body.get(node);
     bucket::slots(bytes)
         .filter(|slot| slot.tag == bucket::tag(hash))
@@ -97,7 +104,7 @@ pub fn iter(body: Body<'_>) -> impl Iterator<Item = &[u8]> {
     let buckets = directory::len(body.root());
     (0..buckets).flat_map(move |bucket| {
         if bucket + AHEAD < buckets {
-            body.prefetch(directory::node(body, bucket + AHEAD));
+            body.prefetch(directory::node(body, bucket + AHEAD), LINES);
         }
         entries(body, bucket)
     })
@@ -129,12 +136,28 @@ pub fn random<'a>(body: Body<'a>, rng: &mut Rng) -> &'a [u8] {
     }
 }
 
-/// Overwrites the root with a table that has no entries.
-pub fn create(body: &mut BodyMut) {
+/// Overwrites the root with a table of some entries, writing each bucket once.
+pub fn build<'a, E: Entries>(body: &mut BodyMut, entries: impl Iterator<Item = &'a [u8]>) {
+    let hashed: Vec<_> = entries.map(|entry| (E::hash(body.view(), entry), entry)).collect();
+    let buckets = hashed.len().div_ceil(BUILT_LOAD).max(1);
+    // Each bucket's entries are chained: one more than the index of its last, and of the one before each.
+    let (mut last, mut before) = (vec![0; buckets], vec![0; hashed.len()]);
+    for (index, &(hash, _)) in hashed.iter().enumerate() {
+        before[index] = std::mem::replace(&mut last[bucket_among(buckets, hash)], index as u32 + 1);
+    }
     let root = body.splice(NodeId::ROOT, 0..body.get(NodeId::ROOT).len(), HEADER);
     FORMAT.set(root, Format::Table);
-    let first = body.add_node(bucket::EMPTY_LEN);
-    directory::push(body, first);
+    LEN.set(root, hashed.len() as u64);
+    let mut own = Vec::new();
+    for (bucket, last) in last.into_iter().enumerate() {
+        own.clear();
+        let chain = std::iter::successors(last.checked_sub(1), |&index| before[index as usize].checked_sub(1));
+        own.extend(chain.map(|index| hashed[index as usize]));
+        let node = bucket::create(body, &own);
+        directory::push(body, node);
+        widen(body.get_mut(NodeId::ROOT), own.len());
+        directory::lower(body, bucket, Bound::new(own.iter().filter_map(|(_, entry)| E::deadline(entry)).min()));
+    }
 }
 
 /// Adds an entry, without looking for an equal one.

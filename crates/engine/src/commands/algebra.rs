@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use ebb_collections::{Members, Scored, Set, SetMut, SortedSet, SortedSetMut};
 use ebb_store::Key;
 use either::Either;
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::prelude::*;
 use crate::keyspace::{Found, Keyspace};
@@ -68,6 +68,35 @@ impl<'a> Source<'a> {
         let scored = |set: Set<'a>| set.iter().map(|member| Scored { member, score: 1.0 });
         self.members.into_iter().flat_map(move |set| set.map_either(scored, SortedSet::iter))
     }
+
+    fn integers(self) -> Option<Set<'a>> {
+        self.members?.left().filter(|set| set.is_integers())
+    }
+
+    /// The quickest way to find the scores of about `count` members of `asker`, in its order.
+    fn lookup(self, asker: Self, count: usize) -> Box<dyn FnMut(&[u8]) -> Option<f64> + 'a> {
+        const FEW: usize = 16;
+        // Beyond this a copy no longer fits in the processor's caches.
+        const MANY: usize = 1 << 16;
+        let is_searched_in_runs = self.members.is_some_and(|members| members.either(Set::is_packed, |_| true));
+        if let (Some(set), Some(_)) = (self.integers(), asker.integers()) {
+            let mut has = set.rising_test();
+            Box::new(move |member| has(member).then_some(1.0))
+        } else if is_searched_in_runs && (FEW..MANY.min(4 * count)).contains(&self.len()) {
+            let mut scores = HashMap::with_capacity(self.len());
+            self.iter().for_each(|Scored { member, score }| _ = scores.insert(member, score));
+            Box::new(move |member| scores.get(member).copied())
+        } else {
+            Box::new(move |member| self.score(member))
+        }
+    }
+}
+
+/// Unlike `collect`, this runs nested iterators as nested loops.
+fn gather<T>(items: impl Iterator<Item = T>, expected: usize) -> Vec<T> {
+    let mut all = Vec::with_capacity(expected.min(1024));
+    items.for_each(|item| all.push(item));
+    all
 }
 
 /// The inputs of an operation.
@@ -93,14 +122,15 @@ impl Operands {
     pub fn apply<'a>(&self, db: &'a Keyspace, operation: Operation) -> Vec<Scored<'a>> {
         match operation {
             Operation::Union => self.union(db),
-            Operation::Intersection => self.intersection(db).collect(),
+            Operation::Intersection => gather(self.intersection(db, usize::MAX), 16),
             Operation::Difference => self.difference(db),
         }
     }
 
     /// The size of the intersection, counting no further than `limit`.
     pub fn count_common(&self, db: &Keyspace, limit: usize) -> usize {
-        self.intersection(db).take(limit).count()
+        let common = self.intersection(db, limit);
+        if limit == usize::MAX { common.count() } else { common.take(limit).count() }
     }
 
     fn sources<'a>(&self, db: &'a Keyspace) -> Vec<Source<'a>> {
@@ -120,9 +150,12 @@ impl Operands {
     }
 
     fn union<'a>(&self, db: &'a Keyspace) -> Vec<Scored<'a>> {
-        let (mut all, mut places) = (Vec::<Scored>::new(), HashMap::<_, usize>::default());
-        for source in self.smallest_first(db) {
-            for Scored { member, score } in source.iter() {
+        let sources = self.smallest_first(db);
+        let expected = sources.iter().rev().take(2).map(|source| source.len()).sum();
+        let (mut all, mut places) =
+            (Vec::<Scored>::with_capacity(expected), HashMap::<_, usize>::with_capacity(expected));
+        for source in sources {
+            source.iter().for_each(|Scored { member, score }| {
                 let score = or_zero(self.aggregate.weigh(score, source.weight));
                 match places.entry(member) {
                     Entry::Occupied(place) => {
@@ -134,18 +167,23 @@ impl Operands {
                         all.push(Scored { member, score });
                     }
                 }
-            }
+            });
         }
         all
     }
 
-    fn intersection<'a>(&self, db: &'a Keyspace) -> impl Iterator<Item = Scored<'a>> + use<'a> {
-        let (mut others, aggregate) = (self.smallest_first(db), self.aggregate);
-        let first = others.remove(0);
+    /// Only about `wanted` members may be asked for.
+    fn intersection<'a>(&self, db: &'a Keyspace, wanted: usize) -> impl Iterator<Item = Scored<'a>> + use<'a> {
+        let (sources, aggregate) = (self.smallest_first(db), self.aggregate);
+        let first = sources[0];
+        // Few members may get past the second source, so the rest are not prepared for many.
+        let counts = std::iter::once(wanted.min(first.len())).chain(std::iter::repeat(0));
+        let others = sources[1..].iter().zip(counts).map(|(other, count)| (other.lookup(first, count), other.weight));
+        let mut others: Vec<_> = others.collect();
         first.iter().filter_map(move |Scored { member, score }| {
             let score = or_zero(aggregate.weigh(score, first.weight));
-            let score = others.iter().try_fold(score, |total, other| {
-                Some(aggregate.combine(total, aggregate.weigh(other.score(member)?, other.weight)))
+            let score = others.iter_mut().try_fold(score, |total, (score, weight)| {
+                Some(aggregate.combine(total, aggregate.weigh(score(member)?, *weight)))
             })?;
             Some(Scored { member, score })
         })
@@ -157,10 +195,13 @@ impl Operands {
         // Reading a small source once is quicker than asking it about every member of the first.
         let (small, large): (Vec<_>, Vec<_>) = others.into_iter().partition(|other| other.len() < first.len() / 2);
         let listed: HashSet<_> = small.into_iter().flat_map(Source::iter).map(|s| s.member).collect();
+        let counts = std::iter::once(first.len()).chain(std::iter::repeat(0));
+        let mut large: Vec<_> =
+            large.into_iter().zip(counts).map(|(other, count)| other.lookup(first, count)).collect();
         let is_kept = |Scored { member, .. }: &Scored| {
-            !listed.contains(member) && large.iter().all(|other| other.score(member).is_none())
+            !listed.contains(member) && large.iter_mut().all(|score| score(member).is_none())
         };
-        first.iter().filter(is_kept).collect()
+        gather(first.iter().filter(is_kept), first.len())
     }
 }
 
@@ -175,7 +216,6 @@ pub fn limit(args: &mut Args) -> Result<usize> {
 }
 
 /// A copy of some members, to be stored at a key that may be one that they came from.
-#[derive(Default)]
 pub struct Staged {
     names: Vec<u8>,
     /// The length of each name, and its score.
@@ -184,7 +224,9 @@ pub struct Staged {
 
 impl<'a> FromIterator<Scored<'a>> for Staged {
     fn from_iter<I: IntoIterator<Item = Scored<'a>>>(members: I) -> Self {
-        let mut staged = Self::default();
+        let members = members.into_iter();
+        let expected = members.size_hint().0;
+        let mut staged = Self { names: Vec::with_capacity(16 * expected), items: Vec::with_capacity(expected) };
         for Scored { member, score } in members {
             staged.names.extend_from_slice(member);
             staged.items.push((member.len(), score));
@@ -200,14 +242,13 @@ impl Staged {
         cx.db.env.check_room(bytes)?;
         let mut entry = cx.db.write(key);
         let (body, mut names) = (entry.overwrite(kind, bytes)?, &self.names[..]);
-        let mut members =
-            self.items.iter().map(|&(len, score)| (names.split_off(..len).expect("every name was copied"), score));
-        if kind == Kind::Set {
-            let mut set = SetMut::new(body);
-            members.try_for_each(|(member, _)| set.insert(member).map(drop))?;
-        } else {
-            let mut set = SortedSetMut::new(body);
-            members.try_for_each(|(member, score)| set.insert(member, score).map(drop))?;
+        let members = self
+            .items
+            .iter()
+            .map(|&(len, score)| Scored { member: names.split_off(..len).expect("every name was copied"), score });
+        match kind {
+            Kind::Set => SetMut::new(body).fill(members.map(|scored| scored.member).collect())?,
+            _ => SortedSetMut::new(body).fill(members.collect())?,
         }
         cx.reply.count(self.items.len());
         Ok(())

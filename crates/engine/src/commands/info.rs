@@ -7,19 +7,25 @@ use super::prelude::*;
 use crate::client::Role;
 use crate::command::TABLE;
 use crate::config::{Directive, Supervisor};
-use crate::host::{Nanos, Process};
+use crate::host::Nanos;
 use crate::pubsub::Topic;
 use crate::stats::Stat;
 
 pub struct Report {
     text: String,
-    process: Process,
 }
 
 impl Report {
     pub fn field(&mut self, name: &str, value: impl Display) {
+        self.text.extend([name, ":"]);
+        let start = self.text.len();
+        _ = write!(self.text, "{value}");
         // A path may hold anything, and must not be able to add a field.
-        _ = write!(self.text, "{name}:{}\r\n", value.to_string().replace(['\r', '\n'], " "));
+        if self.text.as_bytes()[start..].iter().any(|byte| matches!(byte, b'\r' | b'\n')) {
+            let value = self.text.split_off(start);
+            self.text += &value.replace(['\r', '\n'], " ");
+        }
+        self.text += "\r\n";
     }
 
     pub fn zeros(&mut self, names: &str) {
@@ -29,9 +35,9 @@ impl Report {
     fn size(&mut self, name: &str, bytes: usize) {
         self.field(name, bytes);
         let power = (bytes | 1).ilog2() / 10;
-        let scaled =
-            format!("{:.2}{}", bytes as f64 / 1024f64.powi(power as i32), char::from(b"BKMGTPE"[power as usize]));
-        self.field(&format!("{name}_human"), if power == 0 { format!("{bytes}B") } else { scaled });
+        let (scaled, unit) = (bytes as f64 / 1024f64.powi(power as i32), char::from(b"BKMGTPE"[power as usize]));
+        self.text += name;
+        self.field("_human", format_args!("{scaled:.0$}{unit}", if power == 0 { 0 } else { 2 }));
     }
 }
 
@@ -58,7 +64,7 @@ fn info(cx: &mut Context, args: &mut Args) -> Result {
     let words = args.rest();
     let asks = |name: &str| words.clone().any(|word| word.eq_ignore_ascii_case(name.as_bytes()));
     let (all, usual) = (asks("all") || asks("everything"), words.len() == 0 || asks("default"));
-    let mut report = Report { text: String::new(), process: cx.engine().host.process() };
+    let mut report = Report { text: String::with_capacity(8192) };
     for (name, _, write) in SECTIONS.iter().filter(|&&(name, is_usual, _)| all || usual && is_usual || asks(name)) {
         let gap = if report.text.is_empty() { "" } else { "\r\n" };
         _ = write!(report.text, "{gap}# {name}\r\n");
@@ -69,7 +75,7 @@ fn info(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn server(cx: &mut Context, report: &mut Report) {
-    let (engine, config, time, process) = (cx.engine(), cx.db.config(), cx.db.env.time, report.process.clone());
+    let (engine, config, time, process) = (cx.engine(), cx.db.config(), cx.db.env.time, cx.engine().host.process());
     report.field("redis_version", crate::REDIS_VERSION);
     report.field("server_name", "ebb");
     report.field("ebb_version", crate::VERSION);
@@ -123,7 +129,7 @@ fn clients(cx: &mut Context, report: &mut Report) {
 }
 
 fn memory(cx: &mut Context, report: &mut Report) {
-    let (usage, scripts) = (Usage::of(cx, report.process.rss), cx.engine().scripts.figures());
+    let (usage, scripts) = (Usage::of(cx), cx.engine().scripts.figures());
     let (memory, config) = (&cx.engine().memory, cx.db.config());
     let setting = |name| Directive::find(name).map(|directive| directive.get(config)).unwrap_or_default();
     report.size("used_memory", usage.used);
@@ -137,7 +143,7 @@ fn memory(cx: &mut Context, report: &mut Report) {
     report.field("allocator_allocated", usage.used);
     report.field("allocator_active", usage.active);
     report.field("allocator_resident", usage.resident);
-    report.size("total_system_memory", report.process.system_memory as usize);
+    report.size("total_system_memory", cx.engine().host.process().system_memory as usize);
     report.size("used_memory_lua", scripts.script_bytes);
     report.field("used_memory_vm_eval", scripts.script_bytes);
     report.field("number_of_cached_scripts", scripts.scripts);
@@ -241,9 +247,9 @@ fn insight(cx: &mut Context, report: &mut Report) {
     report.field("expired_lag_ms_total", engine.stats.total(Stat::ExpireLagMillis));
 }
 
-fn cpu(_: &mut Context, report: &mut Report) {
-    for (name, time) in [("sys", report.process.system_cpu), ("user", report.process.user_cpu)] {
-        report.field(&format!("used_cpu_{name}"), format_args!("{:.6}", time.as_secs_f64()));
+fn cpu(cx: &mut Context, report: &mut Report) {
+    for (name, time) in ["sys", "user"].into_iter().zip(cx.engine().host.cpu_times()) {
+        report.field(&format!("used_cpu_{name}"), format_args!("{}.{:06}", time.as_secs(), time.subsec_micros()));
         report.field(&format!("used_cpu_{name}_children"), "0.000000");
     }
 }

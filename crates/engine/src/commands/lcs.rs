@@ -10,24 +10,37 @@ fn zeros<T: Clone + Default>(len: usize) -> Result<Vec<T>> {
 }
 
 /// The pairs of positions of a longest common subsequence, last first.
+///
+/// A row of the usual table rises by 0 or 1 at each step, so it is kept as one bit a cell, clear where it rises. One
+/// addition then makes 64 cells of the next row.
 fn common(a: &[u8], b: &[u8]) -> Result<Vec<(usize, usize)>> {
-    // The way back needs one bit a cell: whether dropping a byte of `a` keeps more than dropping one of `b`.
-    let (mut drops_a, mut row) = (zeros::<u8>(a.len() * b.len() / 8 + 1)?, zeros::<u32>(b.len())?);
-    for (i, byte) in a.iter().enumerate() {
-        let (mut diagonal, mut left) = (0, 0);
-        for (cell, (above, other)) in (i * b.len()..).zip(row.iter_mut().zip(b)) {
-            drops_a[cell / 8] |= u8::from(*above > left) << (cell % 8);
-            left = if byte == other { diagonal + 1 } else { left.max(*above) };
-            diagonal = std::mem::replace(above, left);
+    let (words, width) = (b.len().div_ceil(64), b.len().div_ceil(8));
+    // For each byte of `a`, where it is in `b`. All other bytes share the first mask.
+    let (mut mask_of, mut kinds) = ([0u16; 256], 1);
+    for &byte in a {
+        if mask_of[usize::from(byte)] == 0 {
+            (mask_of[usize::from(byte)], kinds) = (kinds, kinds + 1);
+        }
+    }
+    let mut masks = zeros::<u64>(usize::from(kinds) * words)?;
+    let start = |byte: u8| usize::from(mask_of[usize::from(byte)]) * words;
+    b.iter().enumerate().for_each(|(j, &byte)| masks[start(byte) + j / 64] |= 1 << (j % 64));
+    let (mut flat, mut row) = (zeros::<u8>(a.len() * width + 8)?, vec![u64::MAX; words]);
+    for (i, &byte) in a.iter().enumerate() {
+        let (mask, mut carry) = (&masks[start(byte)..], false);
+        for (index, (word, mask)) in row.iter_mut().zip(mask).enumerate() {
+            let sum;
+            (sum, carry) = word.carrying_add(*word & mask, carry);
+            *word = sum | *word & !mask;
+            flat[i * width + 8 * index..][..8].copy_from_slice(&word.to_le_bytes());
         }
     }
     let (mut i, mut j, mut pairs) = (a.len(), b.len(), Vec::new());
     while i > 0 && j > 0 {
-        let cell = (i - 1) * b.len() + j - 1;
         if a[i - 1] == b[j - 1] {
             (i, j) = (i - 1, j - 1);
             pairs.push((i, j));
-        } else if drops_a[cell / 8] >> (cell % 8) & 1 == 1 {
+        } else if flat[(i - 1) * width + (j - 1) / 8] >> ((j - 1) % 8) & 1 == 0 {
             i -= 1;
         } else {
             j -= 1;
@@ -92,4 +105,28 @@ pub fn family() -> Family {
         .keys(KeySpec::range(1, 1, 1, KeyUse::READ))
         .doc("Finds the longest common subsequence of two strings.");
     Family { group: "string", categories: Categories::STRING, commands: vec![lcs] }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pairs_are_those_of_the_plain_table() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for letters in (1..200).map(|case| [1, 2, 5, 255][case % 4]) {
+            let [a, b] = [(); 2].map(|()| (0..rng.usize(..200)).map(|_| rng.u8(..=letters)).collect::<Vec<_>>());
+            let mut table = vec![vec![0; b.len() + 1]; a.len() + 1];
+            for (i, j) in (0..a.len()).flat_map(|i| (0..b.len()).map(move |j| (i, j))) {
+                table[i + 1][j + 1] = if a[i] == b[j] { table[i][j] + 1 } else { table[i][j + 1].max(table[i + 1][j]) };
+            }
+            let (mut i, mut j, mut pairs) = (a.len(), b.len(), Vec::new());
+            while i > 0 && j > 0 {
+                let (is_same, goes_up) = (a[i - 1] == b[j - 1], table[i - 1][j] > table[i][j - 1]);
+                (i, j) = (i - usize::from(is_same || goes_up), j - usize::from(is_same || !goes_up));
+                pairs.extend(is_same.then_some((i, j)));
+            }
+            assert_eq!(common(&a, &b), Ok(pairs));
+        }
+    }
 }

@@ -31,7 +31,7 @@ pub fn ratio(part: usize, whole: usize) -> f64 {
 
 impl Usage {
     /// It needs every shard.
-    pub fn of(cx: &mut Context, rss: u64) -> Self {
+    pub fn of(cx: &mut Context) -> Self {
         cx.db.env.settle_data();
         let memory = &cx.engine().memory;
         let tally: ebb_store::Tally = cx.db.occupied().into_iter().map(|db| cx.db.tally(db)).sum();
@@ -45,7 +45,7 @@ impl Usage {
             lua: memory.lua.get(),
             active: resident.saturating_sub(memory.pool.dirty()),
             resident,
-            rss: rss as usize,
+            rss: cx.engine().host.resident_bytes(),
             keys: tally.keys,
         }
     }
@@ -80,7 +80,7 @@ fn usage(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn stats(cx: &mut Context, _: &mut Args) -> Result {
-    let usage = Usage::of(cx, cx.engine().host.process().rss);
+    let usage = Usage::of(cx);
     let [holes, free, rest, all] = usage.steps();
     let counts = [
         ("peak.allocated", usage.peak),
@@ -140,7 +140,7 @@ fn write_tables(cx: &mut Context, db: DbId) {
 }
 
 fn report(cx: &mut Context, _: &mut Args) -> Result {
-    let usage = Usage::of(cx, cx.engine().host.process().rss);
+    let usage = Usage::of(cx);
     let [(_, holes), (_, free), ..] = usage.steps();
     let Usage { keys, dataset, buffers, lua, rss, .. } = usage;
     let text = format!(

@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::effects::Effects;
 use crate::engine::{Engine, Gate};
 use crate::eviction::Stamper;
-use crate::host::Time;
+use crate::host::{Nanos, Time};
 use crate::memory::Ledger;
 use crate::observers::Broadcasts;
 use crate::rules::{Class, Departed, RuleSet};
@@ -92,7 +92,19 @@ impl<'e> Env<'e> {
     #[inline]
     pub fn refresh(&mut self) {
         let host = &*self.engine.host;
-        self.time = Time { uptime: host.uptime(), unix_micros: host.unix_micros() };
+        self.set_time(Time { uptime: host.uptime(), unix_micros: host.unix_micros() });
+    }
+
+    /// As [`Env::refresh`], from a reading of uptime that was made anyway.
+    #[inline]
+    pub fn advance_to(&mut self, uptime: Nanos) {
+        let unix_micros = self.time.unix_micros + (uptime - self.time.uptime).micros() as i64;
+        self.set_time(Time { uptime, unix_micros });
+    }
+
+    #[inline]
+    fn set_time(&mut self, time: Time) {
+        self.time = time;
         self.now = if self.is_playback { UnixMillis(0) } else { self.time.unix() };
         self.gate = self.engine.gate();
         if self.config_version != self.engine.config_version() {

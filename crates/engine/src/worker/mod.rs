@@ -42,6 +42,8 @@ pub struct Worker<'e> {
     spare_outboxes: Vec<Block>,
     lookahead: lookahead::Lookahead<'e>,
     is_new_group: bool,
+    /// What the connections of the group have sent.
+    group_bytes: usize,
     /// Whether commands have run since [`Worker::let_go`].
     has_run: bool,
     upkeep: background::Upkeep,
@@ -50,10 +52,22 @@ pub struct Worker<'e> {
 impl<'e> Worker<'e> {
     /// One thread must make all the workers that have one `index`.
     pub fn new(engine: &'e Engine, index: usize) -> Self {
-        let (reply, reply_meter, spare_inputs, spare_outboxes, lookahead, is_new_group, has_run, upkeep) =
+        let (reply, reply_meter, spare_inputs, spare_outboxes, lookahead, is_new_group, group_bytes, has_run, upkeep) =
             Default::default();
         let db = Keyspace::new(engine, index);
-        Self { index, db, reply, reply_meter, spare_inputs, spare_outboxes, lookahead, is_new_group, has_run, upkeep }
+        Self {
+            index,
+            db,
+            reply,
+            reply_meter,
+            spare_inputs,
+            spare_outboxes,
+            lookahead,
+            is_new_group,
+            group_bytes,
+            has_run,
+            upkeep,
+        }
     }
 
     /// Takes on a client, which the host knows as `token`, or gives the reply to turn it away with.

@@ -24,6 +24,8 @@ pub const PATIENCE: Nanos = Nanos::from_millis(1);
 
 /// The most reads in one turn.
 const READS: usize = 4;
+/// A group that has sent this much should run while its buffers are still in the processor's cache.
+const GROUP_BYTES: usize = 192 * 1024;
 
 impl Worker<'_> {
     /// Reads from a non-blocking source once, or a few times for a large request. A short read is taken to mean that it is drained.
@@ -52,6 +54,12 @@ impl Worker<'_> {
         connection.input = Some(input);
     }
 
+    /// Whether further connections are better left to the next group.
+    #[inline]
+    pub fn is_group_full(&self) -> bool {
+        self.group_bytes >= GROUP_BYTES
+    }
+
     #[inline]
     pub(super) fn limits(&self, authenticated: bool) -> Limits {
         Limits { max_bulk_len: self.db.config().proto_max_bulk_len, authenticated }
@@ -64,6 +72,7 @@ impl Worker<'_> {
             Ok((0, _)) => (connection.is_at_end, connection.is_readable) = (true, false),
             Ok((bytes, is_full)) => {
                 connection.is_readable = is_full || connection.is_hung_up;
+                self.group_bytes += bytes;
                 connection.bytes_in += bytes as u64;
                 connection.active = self.upkeep.woke;
                 if connection.output.is_empty() {
@@ -110,6 +119,7 @@ impl Worker<'_> {
             // After the reads, so that the time is no earlier than any request.
             self.db.refresh();
             self.lookahead.clear();
+            self.group_bytes = 0;
         }
         let (engine, session) = (self.db.env.engine, &connection.session);
         if let Some(input) = &mut connection.input {

@@ -5,6 +5,7 @@ mod field;
 use std::ops::Range;
 
 use ebb_resp::number::parse_i64;
+use multiversion::multiversion;
 
 use super::prelude::*;
 use super::string::clamp_range;
@@ -59,6 +60,21 @@ fn split(bytes: &[u8], bits: Range<usize>) -> (Range<usize>, &[[u8; 8]], Range<u
     (bits.start..start, words, start + words.len() * 64..bits.end)
 }
 
+#[multiversion(targets("x86_64+avx2+popcnt"))]
+fn count_ones(words: &[[u8; 8]]) -> usize {
+    words.iter().map(|&word| u64::from_ne_bytes(word).count_ones() as usize).sum()
+}
+
+/// How many words at the start equal `barren`.
+#[multiversion(targets("x86_64+avx2+popcnt"))]
+fn count_barren(words: &[[u8; 8]], barren: u64) -> usize {
+    let change = |&word: &[u8; 8]| u64::from_ne_bytes(word) ^ barren;
+    let blocks =
+        words.as_chunks::<32>().0.iter().take_while(|block| block.iter().fold(0, |all, it| all | change(it)) == 0);
+    let skipped = 32 * blocks.count();
+    skipped + words[skipped..].iter().take_while(|word| change(word) == 0).count()
+}
+
 fn bitcount(cx: &mut Context, args: &mut Args) -> Result {
     let key = args.key()?;
     let (start, end, unit) = match args.remaining() {
@@ -69,14 +85,13 @@ fn bitcount(cx: &mut Context, args: &mut Args) -> Result {
     };
     let bytes = cx.db.string(key)?.unwrap_or_default();
     let (before, words, after) = split(bytes, bit_range(start, end, unit, bytes));
-    let ones = words.iter().map(|&word| u64::from_ne_bytes(word).count_ones() as usize);
-    cx.reply.count(ones.sum::<usize>() + before.chain(after).filter(|&at| bit_at(bytes, at)).count());
+    cx.reply.count(count_ones(words) + before.chain(after).filter(|&at| bit_at(bytes, at)).count());
     Ok(())
 }
 
 fn find_bit(bytes: &[u8], bits: Range<usize>, bit: bool) -> Option<usize> {
     let (before, words, after) = split(bytes, bits);
-    let barren = words.iter().take_while(|&&word| word == [if bit { 0 } else { 0xff }; 8]).count();
+    let barren = count_barren(words, if bit { 0 } else { u64::MAX });
     let rest = before.end + barren * 64..after.end;
     before.chain(rest).find(|&at| bit_at(bytes, at) == bit)
 }
@@ -111,19 +126,18 @@ enum Operator {
     Not,
 }
 
-impl Operator {
-    /// `source` is no longer than `result`, and is taken to go on with zeros.
-    fn apply(self, result: &mut [u8], source: &[u8]) {
-        let (overlap, rest) = result.split_at_mut(source.len());
-        let pairs = overlap.iter_mut().zip(source);
-        match self {
-            Self::And => {
-                pairs.for_each(|(result, source)| *result &= source);
-                rest.fill(0);
-            }
-            Self::Or => pairs.for_each(|(result, source)| *result |= source),
-            Self::Xor | Self::Not => pairs.for_each(|(result, source)| *result ^= source),
+/// `source` is no longer than `result`, and is taken to go on with zeros.
+#[multiversion(targets("x86_64+avx2+popcnt"))]
+fn apply(operator: Operator, result: &mut [u8], source: &[u8]) {
+    let (overlap, rest) = result.split_at_mut(source.len());
+    let pairs = overlap.iter_mut().zip(source);
+    match operator {
+        Operator::And => {
+            pairs.for_each(|(result, source)| *result &= source);
+            rest.fill(0);
         }
+        Operator::Or => pairs.for_each(|(result, source)| *result |= source),
+        Operator::Xor | Operator::Not => pairs.for_each(|(result, source)| *result ^= source),
     }
 }
 
@@ -139,10 +153,17 @@ fn bitop(cx: &mut Context, args: &mut Args) -> Result {
         len = len.max(cx.db.string(key)?.map_or(0, <[u8]>::len));
     }
     cx.db.env.check_room(len)?;
-    let mut result = vec![if matches!(operator, And | Not) { 0xff } else { 0 }; len];
-    for key in keys {
-        let found = cx.db.find(key, Look::Peek);
-        operator.apply(&mut result, found.map_or(&[], |found| cx.db.body(&found).root()));
+    let found: Vec<_> = keys.into_iter().map(|key| cx.db.find(key, Look::Peek)).collect();
+    let sources: Vec<_> = found.iter().map(|found| found.map_or(&[][..], |found| cx.db.body(&found).root())).collect();
+    // A block at a time, so that it stays in the nearest cache while every source is applied.
+    const BLOCK: usize = 8192;
+    let mut result = Vec::with_capacity(len);
+    for start in (0..len).step_by(BLOCK) {
+        let end = len.min(start + BLOCK);
+        result.resize(end, if matches!(operator, And | Not) { 0xff } else { 0 });
+        sources
+            .iter()
+            .for_each(|it| apply(operator, &mut result[start..], &it[start.min(it.len())..end.min(it.len())]));
     }
     match len {
         0 => _ = cx.db.write(destination).delete(),

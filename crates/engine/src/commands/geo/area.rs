@@ -28,7 +28,10 @@ pub struct Area {
 impl Area {
     /// The meters from the centre to a point, if it is inside.
     pub fn distance(self, point: Point) -> Option<f64> {
+        let meters_north = (point.latitude - self.centre.latitude).to_radians().abs() * EARTH_RADIUS_METERS;
         match self.shape {
+            // Most candidates are plainly too far, and this needs no sines.
+            Shape::Circle { radius } if meters_north > radius * 1.001 + 1.0 => None,
             Shape::Circle { radius } => Some(self.centre.meters_to(point)).filter(|&meters| meters <= radius),
             Shape::Box { width, height } => {
                 let corner = Point { latitude: point.latitude, ..self.centre };

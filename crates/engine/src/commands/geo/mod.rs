@@ -7,6 +7,7 @@ mod search;
 
 use ebb_collections::{Scored, SortedSet};
 use ebb_resp::Reply;
+use smallvec::SmallVec;
 
 use self::point::Point;
 use self::query::Form;
@@ -39,7 +40,12 @@ fn write_point(reply: &mut Reply, point: Point) {
 
 /// A string with four decimals, in both protocols.
 fn write_distance(reply: &mut Reply, distance: f64) {
-    reply.bulk(format!("{distance:.4}"));
+    let (mut digits, mut text) = (itoa::Buffer::new(), SmallVec::<[u8; 32]>::new());
+    let scaled = (distance * 1e4).round_ties_even() as u64;
+    text.extend_from_slice(digits.format(scaled / 10_000).as_bytes());
+    text.push(b'.');
+    text.extend_from_slice(&digits.format(10_000 + scaled % 10_000).as_bytes()[1..]);
+    reply.bulk(text);
 }
 
 fn add(cx: &mut Context, args: &mut Args) -> Result {

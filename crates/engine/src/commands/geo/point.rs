@@ -30,15 +30,20 @@ impl Axis {
     }
 }
 
+/// Runs of 1, 2, 4 ... 32 set bits, with as many clear bits between.
+const COMBS: [u64; 6] = [u64::MAX / 3, u64::MAX / 5, u64::MAX / 17, u64::MAX / 257, u64::MAX / 65_537, u64::MAX >> 32];
+
 /// The geohash of a cell: the bits of its two slices in turn, longitude first.
 pub fn interleave(longitude: i64, latitude: i64) -> u64 {
-    let spread = |slice: i64| (0..=BITS).map(|bit| (slice as u64 & 1 << bit) << bit).sum::<u64>();
+    let spread = |slice: i64| {
+        (0..5).rev().fold(slice as u64 % (2 << BITS), |bits, step| (bits | bits << (1 << step)) & COMBS[step])
+    };
     spread(longitude) << 1 | spread(latitude)
 }
 
 /// Every other bit of `hash`, from the lowest.
 fn even_bits(hash: u64) -> u32 {
-    (0..32).map(|bit| (hash >> bit) & 1 << bit).sum::<u64>() as u32
+    (0..5).fold(hash & COMBS[0], |bits, step| (bits | bits >> (1 << step)) & COMBS[step + 1]) as u32
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,7 +61,8 @@ impl Point {
     pub fn from_score(score: f64) -> Self {
         let hash = match score {
             ..0.0 => score as i64 as u64,
-            _ => u64::try_from(score as u128).unwrap_or(0),
+            _ if score < 2f64.powi(64) => score as u64,
+            _ => 0,
         };
         Self { longitude: LONGITUDE.middle(even_bits(hash >> 1)), latitude: LATITUDE.middle(even_bits(hash)) }
     }

@@ -1,7 +1,5 @@
 //! Finding the members in an area.
 
-use std::ops::Bound::{Excluded, Included};
-
 use ebb_collections::{Scored, SortedSet};
 use ebb_resp::Reply;
 
@@ -41,7 +39,7 @@ fn find<'a>(set: SortedSet<'a>, query: &Query) -> Option<Vec<Hit<'a>>> {
     let (shape, unit) = query.shape?;
     let (area, count) = (Area { centre: query.centre?, shape }, query.count.unwrap_or(usize::MAX));
     let mut hits: Vec<_> = (area.cells().into_iter())
-        .flat_map(|cell| set.range(set.ranks_by_score(Included(cell.start), Excluded(cell.end)), false))
+        .flat_map(|cell| set.starting_at(cell.start).take_while(move |scored| scored.score < cell.end))
         .filter_map(|scored| Some(Hit { scored, distance: area.distance(Point::from_score(scored.score))? / unit }))
         .take(if query.any { count } else { usize::MAX })
         .collect();

@@ -7,8 +7,10 @@
 //!
 //! Dense registers take six bits each, lowest first. A client can SET any bytes, so none are trusted.
 
-use super::sketch::{REGISTERS, Registers};
-use super::sparse::{self, Run, Spot};
+use multiversion::multiversion;
+
+use super::sketch::{self, REGISTERS, Registers};
+use super::sparse::{self, Spot};
 use crate::error::{Error, Result};
 use crate::keyspace::Entry;
 
@@ -60,9 +62,7 @@ impl<'a> Counter<'a> {
         if let Some(runs) = self.sparse() {
             return sparse::merge_into(runs, registers).ok_or(CORRUPT);
         }
-        for (four, &packed) in registers.chunks_exact_mut(4).zip(self.0[HEADER..].as_chunks().0) {
-            four.iter_mut().zip(unpack(packed)).for_each(|(old, new)| *old = new.max(*old));
-        }
+        merge_dense(&self.0[HEADER..], registers);
         Ok(())
     }
 
@@ -72,32 +72,54 @@ impl<'a> Counter<'a> {
         Ok(registers)
     }
 
+    pub fn count(self) -> Result<u64> {
+        let histogram = match self.sparse() {
+            Some(runs) => sparse::histogram(runs).ok_or(CORRUPT)?,
+            None => sketch::histogram(&self.registers()?),
+        };
+        Ok(sketch::estimate(&histogram))
+    }
+
     /// This counter's header with other registers. They are sparse if that takes at most `sparse_limit` bytes in all.
     pub fn with_registers(self, registers: &Registers, sparse_limit: usize) -> Vec<u8> {
         let mut bytes = self.0[..HEADER].to_vec();
-        if sparse_limit > 0 && registers.iter().all(|&value| value <= sparse::HIGHEST) {
-            sparse::encode(registers.iter().map(|&value| Run { value, len: 1 }), &mut bytes);
+        if sparse_limit > 0 && sketch::highest(registers) <= sparse::HIGHEST {
+            sparse::encode(sparse::runs_of(registers), &mut bytes);
             if bytes.len() <= sparse_limit.max(EMPTY.len()) {
                 bytes[ENCODING] = SPARSE;
                 return bytes;
             }
-            bytes.truncate(HEADER);
         }
         bytes[ENCODING] = DENSE;
-        bytes.extend(registers.as_chunks().0.iter().flat_map(|&four| pack(four)));
+        bytes.resize(DENSE_LEN, 0);
+        write_dense(registers, &mut bytes[HEADER..]);
         bytes
     }
 }
 
+#[inline(always)]
 fn unpack([low, middle, high]: [u8; 3]) -> [u8; 4] {
-    let bits = u32::from_le_bytes([low, middle, high, 0]);
-    [0, 6, 12, 18].map(|shift| (bits >> shift) as u8 & 63)
+    [low & 63, (low >> 6 | middle << 2) & 63, (middle >> 4 | high << 4) & 63, high >> 2]
 }
 
-fn pack(four: [u8; 4]) -> [u8; 3] {
-    let bits = four.iter().rev().fold(0, |bits, &value| bits << 6 | u32::from(value));
-    let [low, middle, high, _] = bits.to_le_bytes();
-    [low, middle, high]
+#[inline(always)]
+fn pack([a, b, c, d]: [u8; 4]) -> [u8; 3] {
+    [a | b << 6, b >> 2 | c << 4, c >> 4 | d << 2]
+}
+
+#[multiversion(targets("x86_64+avx2+popcnt"))]
+fn merge_dense(dense: &[u8], registers: &mut Registers) {
+    for (old, &packed) in registers.as_chunks_mut::<4>().0.iter_mut().zip(dense.as_chunks().0) {
+        let new = unpack(packed);
+        *old = [old[0].max(new[0]), old[1].max(new[1]), old[2].max(new[2]), old[3].max(new[3])];
+    }
+}
+
+#[multiversion(targets("x86_64+avx2+popcnt"))]
+fn write_dense(registers: &Registers, dense: &mut [u8]) {
+    for (&four, packed) in registers.as_chunks().0.iter().zip(dense.as_chunks_mut().0) {
+        *packed = pack(four);
+    }
 }
 
 pub fn mark_stale(bytes: &mut [u8]) {

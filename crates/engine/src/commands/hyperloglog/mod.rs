@@ -23,22 +23,23 @@ fn pfadd(cx: &mut Context, args: &mut Args) -> Result {
     Ok(())
 }
 
-/// The union of the counters that the remaining arguments name, and whether all of them are sparse.
-fn union(cx: &mut Context, args: &mut Args) -> Result<(Registers, bool)> {
-    let (mut registers, mut all_sparse) = ([0; REGISTERS], true);
+/// Raises `registers` to those of the counters that the remaining arguments name. Returns whether all are sparse.
+fn union(cx: &mut Context, args: &mut Args, registers: &mut Registers) -> Result<bool> {
+    let mut all_sparse = true;
     while !args.is_empty() {
         if let Some(counter) = cx.db.string(args.key()?)?.map(Counter::new).transpose()? {
-            counter.merge_into(&mut registers)?;
+            counter.merge_into(registers)?;
             all_sparse &= counter.sparse().is_some();
         }
     }
-    Ok((registers, all_sparse))
+    Ok(all_sparse)
 }
 
 fn pfcount(cx: &mut Context, args: &mut Args) -> Result {
     if args.remaining() > 1 {
-        let count = sketch::estimate(&union(cx, args)?.0);
-        cx.reply.int(count as i64);
+        let mut registers = [0; REGISTERS];
+        union(cx, args, &mut registers)?;
+        cx.reply.int(sketch::estimate(&sketch::histogram(&registers)) as i64);
         return Ok(());
     }
     let mut entry = cx.db.write(args.key()?);
@@ -48,7 +49,7 @@ fn pfcount(cx: &mut Context, args: &mut Args) -> Result {
         Some(count) => count,
         None if !entry.exists() => 0,
         None => {
-            let count = sketch::estimate(&counter.registers()?);
+            let count = counter.count()?;
             counter::cache(entry.string_mut(0)?, count);
             count
         }
@@ -59,7 +60,8 @@ fn pfcount(cx: &mut Context, args: &mut Args) -> Result {
 
 fn pfmerge(cx: &mut Context, args: &mut Args) -> Result {
     let destination = args.clone().key()?;
-    let (registers, all_sparse) = union(cx, args)?;
+    let mut registers = [0; REGISTERS];
+    let all_sparse = union(cx, args, &mut registers)?;
     let sparse_limit = if all_sparse { cx.db.config().hll_sparse_max_bytes.max(1) } else { 0 };
     let mut entry = cx.db.write(destination);
     let mut merged = Counter::of(&entry)?.with_registers(&registers, sparse_limit);
@@ -117,7 +119,7 @@ fn pfselftest(cx: &mut Context, _: &mut Args) -> Result {
         for sparse_limit in [0, usize::MAX] {
             let encoded = empty.with_registers(&registers, sparse_limit);
             if Counter::new(&encoded)?.registers()? != registers
-                || sketch::estimate(&registers).abs_diff(count) > count.div_ceil(20)
+                || Counter::new(&encoded)?.count()?.abs_diff(count) > count.div_ceil(20)
             {
                 return Err(Error::Reply(format!("TESTFAILED at {count} elements").into()));
             }

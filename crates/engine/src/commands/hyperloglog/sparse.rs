@@ -8,7 +8,7 @@
 
 use std::ops::Range;
 
-use super::sketch::Registers;
+use super::sketch::{Histogram, REGISTERS, Registers};
 
 pub const HIGHEST: u8 = 32;
 
@@ -32,6 +32,26 @@ pub fn runs(bytes: &[u8]) -> impl Iterator<Item = (Run, Range<usize>)> + Clone {
         at += size;
         Some((Run { value, len: len + 1 }, at - size..at))
     })
+}
+
+pub fn runs_of(mut registers: &[u8]) -> impl Iterator<Item = Run> {
+    std::iter::from_fn(move || {
+        let value = *registers.first()?;
+        let blocks = registers.as_chunks().0.iter().take_while(|&&block| block == [value; 16]).count();
+        let len = 16 * blocks + registers[16 * blocks..].iter().take_while(|&&other| other == value).count();
+        registers = &registers[len..];
+        Some(Run { value, len })
+    })
+}
+
+/// Fails unless the runs cover the registers exactly.
+pub fn histogram(bytes: &[u8]) -> Option<Histogram> {
+    let (mut histogram, mut left) = ([0; 64], REGISTERS);
+    for (Run { value, len }, _) in runs(bytes) {
+        left = left.checked_sub(len)?;
+        histogram[usize::from(value)] += len as u32;
+    }
+    (left == 0).then_some(histogram)
 }
 
 /// Appends the shortest encoding of some runs, whose values are at most [`HIGHEST`].

@@ -42,7 +42,7 @@ fn evaluate<'a>(
         }
     }
     let mut members = operands.apply(db, operation);
-    members.sort_by(Scored::order);
+    members.sort_unstable_by(Scored::order);
     Ok((members, with_scores))
 }
 
