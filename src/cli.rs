@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use clap::{ArgAction, Parser, Subcommand};
-use ebb_engine::config::{DIRECTIVES, Effect};
+use ebb_engine::config::{DIRECTIVES, Directive, Effect};
 
 use crate::{check, replay};
 
-const EXAMPLES: &str = "Examples:
+pub const EXAMPLES: &str = "Examples:
   ebb --maxmemory 100mb --maxmemory-policy allkeys-lru
   ebb /etc/redis/redis.conf --port 7000
   ebb --port 0 --unixsocket /tmp/ebb.sock";
@@ -17,6 +17,7 @@ const EXAMPLES: &str = "Examples:
 #[derive(Parser)]
 #[command(
     name = "ebb",
+    display_name = if is_named_redis() { "Redis server" } else { "ebb" },
     version = version(),
     disable_version_flag = true,
     override_usage = "ebb [redis.conf] [--DIRECTIVE VALUE]...\n       ebb TOOL [OPTIONS]",
@@ -55,13 +56,24 @@ impl Tool {
     }
 }
 
+/// Whether it was run through a link called `redis-server`.
+fn is_named_redis() -> bool {
+    std::env::args_os().next().is_some_and(|path| Path::new(&path).ends_with("redis-server"))
+}
+
+/// A harness that runs `redis-server --version` takes the first number for Redis's.
 fn version() -> &'static str {
-    format!("{} (Redis server v={})", ebb_engine::VERSION, ebb_engine::REDIS_VERSION).leak()
+    let (ebb, redis) = (ebb_engine::VERSION, ebb_engine::REDIS_VERSION);
+    if is_named_redis() { format!("v={redis} (ebb {ebb})") } else { format!("{ebb} (Redis server v={redis})") }.leak()
+}
+
+/// The directives that have an effect.
+pub fn settings() -> impl Iterator<Item = &'static Directive> {
+    DIRECTIVES.iter().filter(|directive| matches!(directive.effect, Effect::Setting { .. }))
 }
 
 fn directives() -> String {
-    let settings = DIRECTIVES.iter().filter(|directive| matches!(directive.effect, Effect::Setting { .. }));
-    settings
+    settings()
         .map(|setting| format!("  --{} [default: {:?}]\n          {}\n", setting.name, setting.default, setting.help))
         .collect()
 }

@@ -20,6 +20,8 @@ mod http;
 mod limits;
 mod listeners;
 mod log;
+#[cfg(test)]
+mod packaging;
 mod replay;
 mod settings;
 mod socket;
@@ -39,8 +41,8 @@ use signal_hook::iterator::Signals;
 
 use crate::event_loop::EventLoop;
 use crate::host::System;
-use crate::listeners::Listeners;
-use crate::settings::Settings;
+use crate::listeners::{Listeners, Sockets};
+use crate::settings::{ConfigFile, Settings};
 
 #[global_allocator]
 static ALLOCATOR: ebb_store::CountingAllocator = ebb_store::CountingAllocator;
@@ -76,7 +78,7 @@ fn run(cli: &cli::Cli) -> Result<()> {
     if config.daemonize && config.supervised != Supervisor::Systemd {
         detach()?;
     }
-    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGXFSZ])?;
+    let signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGXFSZ])?;
     tracing::info!("Ebb {} is starting, with process id {}", ebb_engine::VERSION, std::process::id());
     notes.iter().for_each(|note| tracing::info!("{note}"));
     if !config.pidfile.is_empty()
@@ -85,6 +87,18 @@ fn run(cli: &cli::Cli) -> Result<()> {
         tracing::warn!("Cannot write the pidfile {}: {error}", config.pidfile);
     }
 
+    // A daemon has no standard error, so the log must have the cause.
+    let outcome = serve(&config, file, sockets, signals).inspect_err(|error| tracing::error!("{error:#}"));
+    notify(&config, sd_notify::NotifyState::Stopping);
+    for path in [&config.pidfile, &config.unixsocket].into_iter().filter(|path| !path.is_empty()) {
+        _ = fs::remove_file(path);
+    }
+    tracing::info!("Ebb has stopped");
+    outcome
+}
+
+/// Starts the threads, and returns when it is time to stop.
+fn serve(config: &Config, file: Option<ConfigFile>, sockets: Sockets, mut signals: Signals) -> Result<()> {
     let (loops, doors): (Vec<_>, Vec<_>) =
         (0..config.io_threads).map(|_| EventLoop::new()).collect::<Result<_, _>>()?;
     let (listeners, poll) = Listeners::new(sockets)?;
@@ -107,7 +121,6 @@ fn run(cli: &cli::Cli) -> Result<()> {
             follow(engine);
         }
         Err(error) => {
-            tracing::error!("The data cannot be loaded, so Ebb stops: {error}");
             _ = failure.send(error);
             handle.close();
         }
@@ -123,11 +136,6 @@ fn run(cli: &cli::Cli) -> Result<()> {
         tracing::info!("A signal asked for a shutdown");
         engine.shut_down(if signal == SIGINT { config.shutdown_on_sigint } else { config.shutdown_on_sigterm });
     }
-    notify(&config, sd_notify::NotifyState::Stopping);
-    for path in [&config.pidfile, &config.unixsocket].into_iter().filter(|path| !path.is_empty()) {
-        _ = fs::remove_file(path);
-    }
-    tracing::info!("Ebb has stopped");
     failed.try_recv().map_or(Ok(()), |error| Err(error).context("cannot load the data"))
 }
 

@@ -1,11 +1,12 @@
 use std::collections::HashMap;
 use std::fs;
+use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::server::{Client, EBB, Server, eventually, folder, free_port, refusal};
+use crate::server::{Client, EBB, PATIENCE, Server, eventually, folder, free_port, refusal};
 
 fn setting(server: &Server, name: &str) -> String {
     server.connect().get::<HashMap<String, String>>(&format!("CONFIG GET {name}")).remove(name).unwrap()
@@ -52,6 +53,15 @@ fn help_lists_the_directives_and_version_names_both() {
 }
 
 #[test]
+fn under_the_name_redis_server_the_version_starts_as_harnesses_expect() {
+    let folder = folder(&[]);
+    let link = folder.path().join("redis-server");
+    std::os::unix::fs::symlink(EBB, &link).unwrap();
+    let version = String::from_utf8(Command::new(link).arg("--version").output().unwrap().stdout).unwrap();
+    assert_eq!(version, format!("Redis server v=7.4.0 (ebb {})\n", env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
 fn config_rewrite_keeps_comments_and_adds_only_changes() {
     let server = Server::start_in(folder(&[("a.conf", "# mine\nhz 20\n")]), "", "a.conf");
     server.connect().run("CONFIG SET hz 30");
@@ -86,6 +96,37 @@ fn a_daemon_serves_and_logs_to_its_file() {
     let mut client = Client::open(&format!("redis+unix://{}/sock", folder.path().display())).unwrap();
     assert!(client.attempt::<()>("SHUTDOWN").is_err());
     eventually(|| fs::read_to_string(folder.path().join("log")).unwrap().contains("Ebb has stopped"));
+}
+
+#[test]
+fn a_daemon_that_cannot_start_logs_why_and_leaves_no_pidfile() {
+    let (folder, other) = (folder(&[]), Server::start(""));
+    let arguments =
+        format!("--daemonize yes --port 0 --unixsocket sock --logfile log --pidfile pid --http-port {}", other.port);
+    Command::new(EBB).args(arguments.split(' ')).current_dir(&folder).status().unwrap();
+    let log = || fs::read_to_string(folder.path().join("log")).unwrap();
+    eventually(|| log().contains("Ebb has stopped"));
+    assert!(log().contains("cannot listen"), "{}", log());
+    assert!(!folder.path().join("pid").exists() && !folder.path().join("sock").exists());
+}
+
+#[test]
+fn systemd_hears_of_the_start_and_the_stop_from_the_process_that_it_started() {
+    for flags in ["--supervised systemd --daemonize no", "--supervised systemd", "--supervised auto"] {
+        let folder = folder(&[("redis.conf", "daemonize yes\npidfile pid\n")]);
+        let systemd = UnixDatagram::bind(folder.path().join("notify")).unwrap();
+        systemd.set_read_timeout(Some(PATIENCE)).unwrap();
+        let hear = || {
+            let mut message = [0; 64];
+            let len = systemd.recv(&mut message).unwrap();
+            String::from_utf8_lossy(&message[..len]).trim().to_owned()
+        };
+        let server = Server::start_in(folder, "export NOTIFY_SOCKET=$PWD/notify", &format!("redis.conf {flags}"));
+        assert_eq!(hear(), "READY=1");
+        assert_eq!(fs::read_to_string(server.path("pid")).unwrap().trim(), server.child.id().to_string());
+        kill(Pid::from_raw(server.child.id() as i32), Signal::SIGTERM).unwrap();
+        assert_eq!(hear(), "STOPPING=1");
+    }
 }
 
 #[test]
