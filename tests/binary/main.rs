@@ -5,6 +5,7 @@ mod server;
 mod access;
 mod concurrency;
 mod crashes;
+mod docs;
 mod http;
 mod limits;
 mod linearizability;

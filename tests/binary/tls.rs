@@ -13,17 +13,17 @@ use crate::server::{Client, PATIENCE, Server, eventually, folder, free_port, ref
 
 const FILES: &str = "--tls-cert-file server.crt --tls-key-file server.key --tls-ca-cert-file ca.crt";
 
-struct Authority(CertifiedIssuer<'static, KeyPair>);
+pub struct Authority(pub CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
     }
 
     /// A certificate and its key, in PEM form.
-    fn issue(&self, name: &str) -> [String; 2] {
+    pub fn issue(&self, name: &str) -> [String; 2] {
         let (mut params, key) = (CertificateParams::new(["localhost".into()]).unwrap(), KeyPair::generate().unwrap());
         params.distinguished_name.push(DnType::CommonName, name);
         [params.signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem()]
@@ -38,16 +38,20 @@ impl Authority {
     }
 
     /// For a client that trusts this authority.
-    #[expect(deprecated, reason = "the server has only ring's algorithms")]
     fn client(&self, identity: Option<[String; 2]>) -> Arc<ClientConfig> {
-        let mut roots = RootCertStore::empty();
-        roots.add(self.0.der().clone()).unwrap();
-        let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-        let builder = builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
-        let Some([cert, key]) = identity else { return builder.with_no_client_auth().into() };
-        let chain = vec![CertificateDer::from_pem_slice(cert.as_bytes()).unwrap()];
-        builder.with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap()).unwrap().into()
+        client_config(&self.0.pem(), identity)
     }
+}
+
+#[expect(deprecated, reason = "the server has only ring's algorithms")]
+pub fn client_config(authority: &str, identity: Option<[String; 2]>) -> Arc<ClientConfig> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(authority.as_bytes()).unwrap()).unwrap();
+    let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
+    let Some([cert, key]) = identity else { return builder.with_no_client_auth().into() };
+    let chain = vec![CertificateDer::from_pem_slice(cert.as_bytes()).unwrap()];
+    builder.with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap()).unwrap().into()
 }
 
 struct Secure(StreamOwned<ClientConnection, TcpStream>);
@@ -73,7 +77,7 @@ impl Secure {
     }
 }
 
-fn is_served(port: u16, config: &Arc<ClientConfig>) -> bool {
+pub fn is_served(port: u16, config: &Arc<ClientConfig>) -> bool {
     Secure::open(port, config).run("PING").is_ok_and(|reply| reply == "PONG")
 }
 
