@@ -8,6 +8,7 @@ mod install;
 mod interop;
 mod process;
 mod server;
+mod soak;
 mod wire;
 
 use std::process::ExitCode;
@@ -21,6 +22,8 @@ enum Task {
     Bench(bench::Options),
     /// Check Ebb against Redis's replies, and under real applications and tools
     Interop(interop::Options),
+    /// Keep a full Ebb busy for a long time, with a replica and the AOF, and check it throughout
+    Soak(soak::Options),
     #[command(hide = true)]
     Launch(process::Launch),
 }
@@ -29,6 +32,7 @@ fn main() -> anyhow::Result<ExitCode> {
     match Task::parse() {
         Task::Bench(options) => bench::run(options),
         Task::Interop(options) => interop::run(&options),
+        Task::Soak(options) => soak::run(&options),
         Task::Launch(launch) => Err(launch.exec()),
     }
 }
