@@ -1,10 +1,9 @@
 //! What the workers share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
 use ebb_store::{BucketHint, DbId, KeyHash, KeyHasher, PagePool, Store};
-use parking_lot::{Mutex, RwLock};
 
 use crate::client::{Pause, Registry};
 use crate::commands::Scripts;
@@ -21,6 +20,7 @@ use crate::replication::Replication;
 use crate::shard::{Beacon, MAX_SHARDS, ShardCell, ShardId, ShardSet};
 use crate::stats::{Stat, Stats};
 use crate::steward::Steward;
+use crate::sync::{AtomicU32, Mutex, RwLock};
 use crate::worker::Inbox;
 
 bitflags::bitflags! {

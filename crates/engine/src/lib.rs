@@ -39,6 +39,7 @@ mod rules;
 mod shard;
 mod stats;
 mod steward;
+mod sync;
 mod weighted;
 mod worker;
 

@@ -5,11 +5,10 @@
 //! are held, and no shard is taken while it is.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::Duration;
 
 use ebb_store::{Hints, KeyHash, Store, Tally, UnixMillis};
-use parking_lot::{Mutex, MutexGuard};
 
 use crate::engine::{Engine, Gate};
 use crate::eviction::{Evictor, Learner};
@@ -17,6 +16,7 @@ use crate::insight::Probe;
 use crate::observers::Observers;
 use crate::persistence::Walk;
 use crate::rules::Census;
+use crate::sync::{AtomicI64, Mutex, MutexGuard};
 
 pub const MAX_SHARDS: usize = 64;
 

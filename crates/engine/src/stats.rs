@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
-
 use crate::command::{Command, TABLE};
 use crate::host::Nanos;
 use crate::insight::Use;
+use crate::sync::Mutex;
 
 #[derive(Clone, Copy)]
 pub enum Stat {

@@ -5,9 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
-
-use parking_lot::Mutex;
+use std::sync::atomic::{Ordering::Relaxed, Ordering::SeqCst};
 
 use crate::client::{Client, ClientId};
 use crate::config::Manner;
@@ -15,6 +13,7 @@ use crate::engine::{Engine, Gate};
 use crate::host::Nanos;
 use crate::keyspace::{Env, Keyspace};
 use crate::shard::Busy;
+use crate::sync::{AtomicBool, Mutex};
 
 #[derive(Clone, Copy)]
 struct Shutdown {

@@ -6,14 +6,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::{Client, ClientId};
 use crate::config::ClientMemory;
 use crate::host::Nanos;
 use crate::keyspace::Env;
 use crate::memory::Meter;
 use crate::stats::Stat;
+use crate::sync::Mutex;
 
 /// A client whose buffers have not moved for this long is taken to have stopped.
 pub const STALL: Nanos = Nanos::from_millis(1000);

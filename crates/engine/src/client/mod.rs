@@ -8,10 +8,8 @@ mod pause;
 mod registry;
 mod session;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-
-use parking_lot::Mutex;
 
 pub use budget::STALL;
 pub use input::Input;
@@ -24,6 +22,7 @@ pub use session::{ReplyMode, Session};
 use crate::command::Command;
 use crate::host::{Nanos, Peer};
 use crate::observers::{Tracking, Waiter};
+use crate::sync::{AtomicBool, Mutex};
 
 /// Keys, channels or prefixes.
 pub type Names = std::collections::BTreeSet<Box<[u8]>>;

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-
-use parking_lot::{Mutex, RwLock};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::budget::Admission;
 use super::{Client, ClientId};
 use crate::keyspace::Env;
 use crate::observers::Watch;
+use crate::sync::{AtomicBool, Mutex, RwLock};
 
 #[derive(Default)]
 pub struct Registry {

@@ -7,8 +7,6 @@ mod slowlog;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
-
 pub use latency::LatencyEvent;
 pub use slowlog::SlowLog;
 
@@ -20,6 +18,7 @@ use crate::config::Directive;
 use crate::context::Context;
 use crate::dispatch::Call;
 use crate::host::Nanos;
+use crate::sync::{Mutex, RwLock};
 
 #[derive(Default)]
 pub struct Diagnostics {

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
 
 use ebb_resp::Reply;
 use ebb_store::DbId;
-use parking_lot::Mutex;
 
 use super::{Batch, digits};
+use crate::sync::Mutex;
 
 /// The largest buffer that is kept for the next effects.
 const KEPT: usize = 256 * 1024;

@@ -17,12 +17,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use ebb_rdb::file::Usage;
 use ebb_store::Stamp;
-use parking_lot::Mutex;
 
 use super::adaptive;
 use crate::config::{Config, Order, Policy};
 use crate::engine::Engine;
 use crate::host::Nanos;
+use crate::sync::Mutex;
 
 const PAYLOAD: u32 = (1 << 29) - 1;
 const MINUTES: u32 = (1 << 21) - 1;

@@ -28,7 +28,6 @@ mod virtual_host;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use ebb_store::DbId;
-use parking_lot::{Mutex, MutexGuard};
 
 pub use advice::advise;
 pub use history::{Cause, Fate};
@@ -40,6 +39,7 @@ pub use virtual_host::VirtualHost;
 use crate::config::Config;
 use crate::host::Nanos;
 use crate::keyspace::{Env, Keyspace};
+use crate::sync::{Mutex, MutexGuard};
 use lab::Lab;
 use reservoir::Reservoirs;
 use sample::{Queue, Rate};

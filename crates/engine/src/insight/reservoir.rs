@@ -3,9 +3,8 @@
 //! These sample uses, not keys, since a few hot keys may have most of the hits. Each worker counts down to its next
 //! offer, and the gaps widen as the count grows, so the first uses are all kept and later ones cost next to nothing.
 
-use parking_lot::Mutex;
-
 use crate::keyspace::Env;
+use crate::sync::Mutex;
 
 /// Names are cut to this length, and so are prefixes.
 pub const NAME_LEN: usize = 46;

@@ -7,11 +7,11 @@
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use ebb_store::{DbId, KeyHash};
-use parking_lot::Mutex;
 
 use super::history::Cause;
 use crate::host::Nanos;
 use crate::keyspace::{Env, Look};
+use crate::sync::Mutex;
 
 const CAPACITY: usize = 1024;
 

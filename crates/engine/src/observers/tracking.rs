@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ebb_resp::Reply;
-use parking_lot::RwLock;
 
 use super::Observers;
 use crate::client::{Client, ClientId, Message, Names};
@@ -15,6 +14,7 @@ use crate::dispatch::Call;
 use crate::engine::{Engine, Gate};
 use crate::keyspace::{Env, Keyspace};
 use crate::shard::ShardId;
+use crate::sync::RwLock;
 
 /// About what it costs to remember a key.
 const BYTES_PER_KEY: usize = 128;

@@ -10,13 +10,12 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::AcqRel, Ordering::Acquire};
 
-use parking_lot::{Mutex, MutexGuard};
-
 use super::scribe::write_some;
 use crate::config::{Config, Fsync};
 use crate::effects::Log;
 use crate::engine::{Engine, Gate};
 use crate::host::File;
+use crate::sync::{Mutex, MutexGuard};
 
 #[derive(Default)]
 pub(super) struct State {

@@ -14,8 +14,6 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use parking_lot::Mutex;
-
 pub use loader::Loader;
 pub use scribe::write_all;
 pub use snapshot::{Snapshots, Walk};
@@ -24,6 +22,7 @@ use crate::engine::Gate;
 use crate::host::{Disk, Nanos};
 use crate::keyspace::Env;
 use crate::stats::Stat;
+use crate::sync::Mutex;
 
 /// The wait before a failed task is tried again unasked.
 const RETRY: Nanos = Nanos::from_secs(5);

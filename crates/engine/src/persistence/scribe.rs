@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use parking_lot::{Condvar, Mutex};
-
 use super::manifest::{Manifest, Part};
 use super::{about, claim, if_present};
 use crate::client::Block;
 use crate::config::Config;
 use crate::engine::{Engine, Gate};
 use crate::host::{Disk, File};
+use crate::sync::{Condvar, Mutex};
 
 /// With this much of a snapshot unwritten, writes wait, since each may add a key to it.
 const MOST_QUEUED: usize = 16 << 20;

@@ -12,7 +12,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ebb_rdb::file::{Checksum, Traits};
 use ebb_rdb::{Value, Version, Writer};
 use ebb_store::{DbId, Place, Store, UnixMillis};
-use parking_lot::Mutex;
 
 use super::scribe::Job;
 use crate::client::Block;
@@ -22,6 +21,7 @@ use crate::keyspace::{Env, Keyspace};
 use crate::rules::RuleSet;
 use crate::shard::{Busy, Shard, ShardId};
 use crate::stats::Stat;
+use crate::sync::Mutex;
 
 /// A shard hands on its bytes when it has this many. Twice as many would be mapped afresh each time.
 const CHUNK: usize = 56 * 1024;

@@ -15,7 +15,6 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ebb_store::DbId;
-use parking_lot::{Condvar, Mutex};
 
 pub use failover::Failover;
 pub use follower::Follower;
@@ -23,6 +22,7 @@ pub use primary::{Handshake, Replica, Stage};
 pub use role::Phase;
 
 use crate::effects::Log;
+use crate::sync::{Condvar, Mutex};
 
 /// A point in a history, and the database that is selected there.
 #[derive(Clone, Default)]

@@ -1,15 +1,15 @@
 //! How a worker learns that one of its connections needs a turn, other than from its socket.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
 use ebb_store::UnixMillis;
-use parking_lot::Mutex;
 
 use crate::client::Client;
 use crate::engine::Engine;
 use crate::host::Nanos;
 use crate::keyspace::{Env, Keyspace};
+use crate::sync::{AtomicBool, AtomicI64, Mutex};
 
 const AWAKE: i64 = i64::MIN;
 

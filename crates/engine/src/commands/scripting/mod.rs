@@ -5,13 +5,13 @@ mod run;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ebb_script::{Flags as ScriptFlags, Scripting};
-use parking_lot::Mutex;
 
 pub use run::{Bridge, run};
 
 use super::prelude::*;
 use crate::context::Caller;
 use crate::dispatch::Call;
+use crate::sync::Mutex;
 
 /// What can be known of the interpreters while one is running.
 #[derive(Clone, Copy, Default)]

@@ -1,7 +1,7 @@
 //! One run of a script: the commands that it calls, and what happens when it takes too long.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ebb_resp::{OwnedRequest, Reply, Request};
@@ -15,6 +15,7 @@ use crate::dispatch::Call;
 use crate::engine::Gate;
 use crate::host::Nanos;
 use crate::keyspace::Keyspace;
+use crate::sync::AtomicU8;
 
 const UNDECIDED: u8 = 0;
 pub const HAS_WRITTEN: u8 = 1;
