@@ -122,6 +122,12 @@ impl Model {
         }
     }
 
+    /// The key that is next to die, and its deadline.
+    pub fn next_to_die(&self, now: i64) -> Option<(Rc<str>, i64)> {
+        let deadlines = self.keys.iter().filter_map(|(key, entry)| Some((key.clone(), entry.deadline?)));
+        deadlines.filter(|&(_, deadline)| deadline >= now).min_by_key(|&(_, deadline)| deadline)
+    }
+
     /// For a write that got no answer.
     pub fn lose_track(&mut self, key: &str, write: &Write) {
         self.unknown.insert(key.into());

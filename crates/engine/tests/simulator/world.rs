@@ -85,9 +85,11 @@ impl World {
         for _ in 0..EVENTS {
             match self.rng.u8(..100) {
                 0..45 => self.write(),
-                45..60 => self.write_unmodelled(),
-                60..70 => self.read(),
-                70..85 => self.pass_time(),
+                45..59 => self.write_unmodelled(),
+                59 => self.flood(),
+                60..70 => self.read_any(),
+                70..73 => self.read_at_deadline(),
+                73..85 => self.pass_any_time(),
                 85..92 => self.administer(),
                 _ => self.inject_fault(),
             }
@@ -193,21 +195,48 @@ impl World {
         self.transact(self.primary, commands);
     }
 
-    fn read(&mut self) {
-        let (key, index, moment) = (self.any_name(), self.rng.usize(..NODES), self.moment());
-        let Some(replies) = self.transact(index, model::probes(&key)).filter(|replies| !replies.is_empty()) else {
+    /// Writes about as much as fits, so that eviction comes to every key that it may take.
+    fn flood(&mut self) {
+        for index in 0..if self.evicts { 16 } else { 0 } {
+            let fill = [format!("SETRANGE flood:{index} 3000 x"), format!("PEXPIRE flood:{index} 6000")];
+            self.transact(self.primary, ["SELECT 1".into()].into_iter().chain(fill).chain(["SELECT 0".into()]));
+        }
+    }
+
+    fn read_any(&mut self) {
+        let (key, index) = (self.any_name(), self.rng.usize(..NODES));
+        self.read(&key, index);
+    }
+
+    /// Looks at a key in its last millisecond and in the next, which chance would seldom hit.
+    fn read_at_deadline(&mut self) {
+        let now = self.moment().now;
+        let Some((key, deadline)) = self.model.next_to_die(now) else { return };
+        for millis in [deadline - now, 1] {
+            self.pass_time(millis);
+            (0..NODES).for_each(|index| self.read(&key, index));
+        }
+    }
+
+    fn read(&mut self, key: &str, index: usize) {
+        let moment = self.moment();
+        let Some(replies) = self.transact(index, model::probes(key)).filter(|replies| !replies.is_empty()) else {
             return;
         };
         if index == self.primary {
-            return self.model.check(&key, &replies, moment);
+            return self.model.check(key, &replies, moment);
         }
         let (deadline, now) =
             (replies[1].to_string().parse::<i64>().unwrap(), self.machines[index].unix_millis.load(Relaxed));
         assert!(deadline < 0 || deadline >= now, "a replica shows {key} after its deadline");
     }
 
-    fn pass_time(&mut self) {
+    fn pass_any_time(&mut self) {
         let millis = self.rng.choice([1, 15, 120, 1100]).unwrap();
+        self.pass_time(millis);
+    }
+
+    fn pass_time(&mut self, millis: i64) {
         for machine in &self.machines {
             machine.unix_millis.fetch_add(millis, Relaxed);
             machine.uptime.fetch_add(millis as u64 * 1_000_000, Relaxed);
