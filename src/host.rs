@@ -8,6 +8,7 @@ use ebb_engine::{Disk, Host, Line, Nanos, Process};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::{TimeVal, TimeValLike};
 use nix::sys::utsname::uname;
+use nix::unistd::{SysconfVar, sysconf};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate};
 
 use crate::disk::FileSystem;
@@ -70,6 +71,12 @@ impl Host for System {
 
     fn take_allocated(&self) -> Option<isize> {
         Some(ebb_store::take_allocated())
+    }
+
+    /// Only on Linux, where it is one small file.
+    fn resident(&self) -> Option<usize> {
+        let pages: usize = std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
+        Some(pages * usize::try_from(sysconf(SysconfVar::PAGE_SIZE).ok()??).ok()?)
     }
 
     fn process(&self) -> Process {

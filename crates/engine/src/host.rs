@@ -158,6 +158,11 @@ pub trait Host: Send + Sync {
         None
     }
 
+    /// The process's resident bytes, if the host can tell them within microseconds.
+    fn resident(&self) -> Option<usize> {
+        None
+    }
+
     fn process(&self) -> Process {
         Process::default()
     }

@@ -8,6 +8,9 @@
 //! | client buffers | 3% + 4 MB, and any room that keys leave |
 //! | all of those, with the heap's holes and free pages | 104.5% + 4 MB |
 //! | code, stacks and the allocator's own waste | the rest |
+//!
+//! No account sees the last part, and it grows with the features in use. So it is measured, and what it takes beyond
+//! its share comes off the line above it.
 
 mod meter;
 mod room;
@@ -20,10 +23,13 @@ pub use meter::Meter;
 pub use room::Ledger;
 
 use crate::config::{ClientMemory, Config, Order};
+use crate::host::Host;
 
 const MB: usize = 1 << 20;
 /// From this size a request, reply or value is worth checking against the limit by itself.
 pub const LARGE: usize = 64 * 1024;
+/// The share of what no account sees. It is 2 MB short of the promise, for what changes between two measurements.
+const UNSEEN_SHARE: usize = 6 * MB;
 const UNLIMITED: usize = usize::MAX / 4;
 
 /// A sum that workers add to in batches, so it may lag a little, or dip below zero.
@@ -57,6 +63,8 @@ pub struct Memory {
     pub overhead: Account,
     /// What measures the traffic. It is outside `maxmemory`, and inside the line on resident memory.
     pub measuring: Account,
+    /// Resident bytes that no account sees, beyond their share.
+    unseen: AtomicUsize,
     /// What writes are held to. It is `maxmemory`, except that it comes down gradually when that is lowered.
     ceiling: AtomicUsize,
     lowered: AtomicBool,
@@ -135,8 +143,23 @@ impl Memory {
         let buffers = self.buffers.get().min(self.buffer_cap(config));
         // Buffers can grow at any moment, so some room for them is always kept.
         let buffers = buffers.max(MB + ceiling / 64);
-        (self.pool.resident() + self.lua.get() + self.overhead.get() + self.measuring.get() + buffers)
+        (self.resident_but_buffers() + buffers + self.unseen.load(Relaxed))
             .saturating_sub(ceiling + ceiling / 22 + 4 * MB)
+    }
+
+    #[inline]
+    fn resident_but_buffers(&self) -> usize {
+        self.pool.resident() + self.lua.get() + self.overhead.get() + self.measuring.get()
+    }
+
+    /// Compares the accounts with what the system says. Call it once a tick.
+    pub fn measure_unseen(&self, config: &Config, host: &dyn Host) {
+        let Some(resident) = (config.maxmemory > 0).then(|| host.resident()).flatten() else { return };
+        let found = resident.saturating_sub(self.resident_but_buffers() + self.buffers.get() + UNSEEN_SHARE);
+        // It rises in steps, so that one command's temporaries evict little, and falls slowly, since waste comes back.
+        let known = self.unseen.load(Relaxed);
+        let next = found.clamp(known.saturating_sub(8 * 1024), known + MB / 4);
+        self.unseen.store(next.min(config.maxmemory / 4), Relaxed);
     }
 
     #[inline]

@@ -240,6 +240,7 @@ impl Worker<'_> {
             memory.startup.store(memory.used(), Relaxed);
         }
         memory.peak();
+        memory.measure_unseen(&env.config, &*engine.host);
         self.upkeep.idle_bytes = memory.pool.take_idle();
         if memory.pool.is_exhausted() {
             memory.pool.restore_ballast();

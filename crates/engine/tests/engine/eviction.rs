@@ -34,6 +34,22 @@ fn noeviction_refuses_growth_but_serves_reads_and_deletes() {
 }
 
 #[test]
+fn resident_memory_that_no_account_sees_takes_room_from_keys_while_it_lasts() {
+    let mut db = TestServer::with("maxmemory 32mb, maxmemory-policy allkeys-lru");
+    let mut keys = 0..;
+    let mut megabytes_after = |resident_megabytes: usize, ticks| {
+        db.set_resident(resident_megabytes << 20);
+        (0..ticks).for_each(|_| db.advance_millis(100));
+        db.run_all(keys.by_ref().take(4000).map(|key| format!("SETRANGE k{key} 10000 x")));
+        db.info("used_memory") >> 20
+    };
+    assert!(megabytes_after(6, 100) >= 31);
+    assert!(megabytes_after(1000, 1) >= 31, "one reading counts for little");
+    assert!((24..29).contains(&megabytes_after(1000, 100)));
+    assert!(megabytes_after(6, 1100) >= 31);
+}
+
+#[test]
 fn every_evicting_policy_holds_the_limit_and_refuses_nothing() {
     for order in [
         "allkeys-lru",

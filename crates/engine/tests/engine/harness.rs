@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use ebb_engine::config::{Config, Origin};
@@ -17,6 +17,7 @@ pub const START_MILLIS: i64 = 1_798_761_600_000;
 struct VirtualHost {
     nanos: AtomicU64,
     skew_micros: AtomicI64,
+    resident: AtomicUsize,
 }
 
 impl Host for VirtualHost {
@@ -26,6 +27,10 @@ impl Host for VirtualHost {
 
     fn unix_micros(&self) -> i64 {
         START_MILLIS * 1000 + self.uptime().micros() as i64 + self.skew_micros.load(Relaxed)
+    }
+
+    fn resident(&self) -> Option<usize> {
+        Some(self.resident.load(Relaxed))
     }
 }
 
@@ -215,6 +220,11 @@ impl TestServer {
     pub fn jump(&mut self, millis: i64) {
         self.host.skew_micros.fetch_add(millis * 1000, Relaxed);
         self.settle();
+    }
+
+    /// What the system is to say of the process's resident memory.
+    pub fn set_resident(&mut self, bytes: usize) {
+        self.host.resident.store(bytes, Relaxed);
     }
 
     /// A number from INFO.
