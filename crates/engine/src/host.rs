@@ -159,6 +159,7 @@ pub trait Host: Send + Sync {
         Process::default()
     }
 
+    /// Zero if the host cannot tell. It must take only microseconds.
     fn resident_bytes(&self) -> usize {
         0
     }
