@@ -8,7 +8,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use ebb_engine::config::Config;
@@ -179,12 +179,13 @@ pub struct Acceptor {
     /// The listeners that may have more.
     signalled: VecDeque<Token>,
     turn: usize,
-    is_failing: bool,
+    /// When to try again, if the last try failed.
+    retry: Option<Instant>,
 }
 
 impl Acceptor {
     pub fn new(system: Arc<System>) -> Self {
-        Self { system, signalled: VecDeque::new(), turn: 0, is_failing: false }
+        Self { system, signalled: VecDeque::new(), turn: 0, retry: None }
     }
 
     pub fn signal(&mut self, token: Token) {
@@ -195,16 +196,16 @@ impl Acceptor {
 
     #[inline]
     pub fn has_work(&self) -> bool {
-        !self.signalled.is_empty()
+        self.patience().is_zero()
     }
 
     /// How long it may be left.
     #[inline]
     pub fn patience(&self) -> Duration {
-        match (self.has_work(), self.is_failing) {
-            (false, _) => Duration::MAX,
-            (true, true) => BACK_OFF,
-            (true, false) => Duration::ZERO,
+        match self.retry {
+            _ if self.signalled.is_empty() => Duration::MAX,
+            Some(retry) => retry.saturating_duration_since(Instant::now()),
+            None => Duration::ZERO,
         }
     }
 
@@ -223,11 +224,11 @@ impl Acceptor {
                     } else {
                         self.system.doors[self.turn].admit(arrival)
                     }
-                    (self.turn, self.is_failing) = ((self.turn + 1) % self.system.doors.len(), false);
+                    (self.turn, self.retry) = ((self.turn + 1) % self.system.doors.len(), None);
                 }
                 Err(error) if PASSING.contains(&error.kind()) => {}
                 Err(error) => {
-                    if !std::mem::replace(&mut self.is_failing, true) {
+                    if self.retry.replace(Instant::now() + BACK_OFF).is_none() {
                         tracing::warn!("Cannot accept connections for now: {error}");
                     }
                     return;

@@ -118,8 +118,12 @@ impl<'e> Client<'e> {
         // The digest covers what is dead and not yet removed, and DUMP does not.
         for index in 0..2 {
             let mut worker = Worker::new(self.engine, index);
-            worker.take_ready(&mut Vec::new());
-            while worker.background().is_zero() {}
+            loop {
+                worker.take_ready(&mut Vec::new());
+                if !worker.background().is_zero() {
+                    break;
+                }
+            }
         }
         let digest = self.run("DEBUG DIGEST");
         for key in self.run("KEYS *").unwrap().items() {

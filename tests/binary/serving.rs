@@ -61,7 +61,8 @@ fn a_blocked_client_that_has_gone_takes_no_element() {
         let mut socket = TcpStream::connect(("127.0.0.1", server.port)).unwrap();
         socket.write_all(b"BLPOP queue 0\r\n").unwrap();
         eventually(|| client.info("blocked_clients") == 1);
-        drop(socket);
+        // Not only dropped, since a process that another test is starting may hold a copy for a moment.
+        socket.shutdown(std::net::Shutdown::Both).unwrap();
         client.run("RPUSH queue job");
         assert_eq!(client.get::<String>("LPOP queue"), "job");
     }

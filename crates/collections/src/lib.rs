@@ -20,7 +20,7 @@ pub mod varint;
 
 pub use hash::{Field, Hash, HashMut};
 pub use list::{End, List, ListMut};
-pub use members::Members;
+pub use members::{Members, gather, room_to_fill};
 pub use set::{Set, SetMut};
 pub use sorted_set::{Scored, SortedSet, SortedSetMut, Walk};
 pub use stream::{BlockLimits, Consumer, Group, History, Keep, Pending, Stream, StreamEntry, StreamId, StreamMut};

@@ -166,20 +166,13 @@ fn tabulate<L: Layout>(body: &mut BodyMut, root: &[u8]) {
 }
 
 /// Gives an empty map `count` entries with different names, which follow a packed header in `root`.
-pub fn fill<L: Layout>(
-    body: &mut BodyMut,
-    mut root: Vec<u8>,
-    count: usize,
-    most_packed: usize,
-) -> Result<(), OutOfMemory> {
-    body.reserve(root.len() + root.len() / 8 + 4 * count)?;
+pub fn fill<L: Layout>(body: &mut BodyMut, mut root: Vec<u8>, count: usize, most_packed: usize) {
     if count <= most_packed && packed::<L>(&root).all(|(_, range)| may_pack(&root[..range.start], range.len())) {
         COUNT.set(&mut root, count as u16);
         bytes::write(body, NodeId::ROOT, 0..0, &[&root]);
     } else {
         tabulate::<L>(body, &root);
     }
-    Ok(())
 }
 
 fn cut(body: &mut BodyMut, range: Range<usize>) {

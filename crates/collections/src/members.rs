@@ -12,6 +12,18 @@ fn lists_all(count: usize, len: usize) -> bool {
     count > len / DRAW_COST || count > 2 && len <= SMALL
 }
 
+/// The most that filling a set or sorted set takes, for `count` members of `bytes` in all.
+pub fn room_to_fill(count: usize, bytes: usize) -> usize {
+    bytes + bytes / 8 + 32 * count
+}
+
+/// Unlike `collect`, this runs nested iterators as nested loops.
+pub fn gather<T>(items: impl Iterator<Item = T>, expected: usize) -> Vec<T> {
+    let mut all = Vec::with_capacity(expected);
+    items.for_each(|item| all.push(item));
+    all
+}
+
 pub trait Members<'a>: Copy {
     /// A member, with its value or score if it has one.
     type Item: Copy;
@@ -33,10 +45,7 @@ pub trait Members<'a>: Copy {
     fn iter(self) -> impl Iterator<Item = Self::Item>;
 
     fn to_vec(self) -> Vec<Self::Item> {
-        let mut all = Vec::with_capacity(self.len());
-        // Unlike `collect`, this runs nested iterators as nested loops.
-        self.iter().for_each(|item| all.push(item));
-        all
+        gather(self.iter(), self.len())
     }
 
     /// Visits a few members, or all of a small collection, and returns the next cursor. A walk starts and ends at 0.

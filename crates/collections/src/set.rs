@@ -11,7 +11,7 @@ use fastrand::Rng;
 use crate::bytes;
 use crate::format::{self, FORMAT, Format, PACKED_HEADER};
 use crate::map::{self, Draft, Layout, Spot};
-use crate::members::Members;
+use crate::members::{Members, room_to_fill};
 use crate::varint::{self, Varint};
 
 const MOST_PACKED: usize = 128;
@@ -147,18 +147,21 @@ impl<'a> SetMut<'a> {
         if members.is_empty() {
             return Ok(());
         }
-        let mut root = Vec::with_capacity(PACKED_HEADER + members.iter().map(|member| member.len() + 1).sum::<usize>());
+        let (count, bytes) = (members.len(), members.iter().map(|member| member.len()).sum());
+        self.0.reserve(room_to_fill(count, bytes))?;
+        let mut root = Vec::with_capacity(PACKED_HEADER + bytes + count);
         root.resize(PACKED_HEADER, 0);
-        let numeric = members.len() <= MOST_INTEGERS && members.iter().all(|member| is_integer(member));
+        let numeric = count <= MOST_INTEGERS && members.iter().all(|member| is_integer(member));
         if numeric {
             members.sort_unstable_by(|a, b| compare_integers(a, b));
             FORMAT.set(&mut root, Format::Integers);
         }
-        for member in &members {
+        for member in members {
             root.extend(Varint::new(member.len() as u64).iter());
             root.extend_from_slice(member);
         }
-        map::fill::<Entry>(&mut self.0, root, members.len(), if numeric { MOST_INTEGERS } else { MOST_PACKED })
+        map::fill::<Entry>(&mut self.0, root, count, if numeric { MOST_INTEGERS } else { MOST_PACKED });
+        Ok(())
     }
 
     /// Returns whether the member was there.

@@ -174,8 +174,3 @@ pub fn has_option(request: Request, index: usize, option: &str) -> bool {
 pub fn int(bytes: &[u8]) -> Result<i64> {
     parse_i64(bytes).ok_or(Error::NOT_INTEGER)
 }
-
-/// What Redis sees of an argument where it hands that to the C library.
-pub fn until_nul(bytes: &[u8]) -> &[u8] {
-    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
-}

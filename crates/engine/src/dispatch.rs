@@ -1,28 +1,18 @@
 //! A command's way from its request to its handler: refusals, room in memory, locks, and the records kept of it.
 
 use ebb_resp::Request;
-use ebb_store::KeyHash;
 
 use crate::args::Args;
-use crate::command::{Command, Flags, Unresolved};
+use crate::command::{Call, Command, Flags, Unresolved};
 use crate::context::{Caller, Context};
-use crate::engine::Gate;
 use crate::error::{Error, Result, err};
+use crate::gate::Gate;
 use crate::host::Nanos;
 use crate::memory::LARGE;
 use crate::shard::{Busy, ShardSet};
 
 /// Reading the clock costs as much as a GET, so quick commands are timed this many times and then once in this many.
 const TIMING_SAMPLE: u64 = 64;
-
-/// A request, with what was learnt of it while prefetching.
-#[derive(Clone, Copy)]
-pub struct Call<'a> {
-    pub command: &'static Command,
-    pub request: Request<'a>,
-    /// The hash of argument 1, if it is a key.
-    pub hash: Option<KeyHash>,
-}
 
 /// A command has not run. Try it again at this time, or when the client is woken.
 pub struct Postponed(pub Nanos);
@@ -247,10 +237,10 @@ impl Context<'_, '_> {
             result.and_then(|()| (command.handler)(self, &mut Args::new(request, command.words, &engine.hasher, hash)));
         if let Some(was_gathering) = was_gathering {
             self.db.log_call(call, !matches!(result, Ok(()) | Err(Error::Blocked)));
-            self.db.feed();
+            self.db.append_to_feeds();
             self.db.env.end_effects(was_gathering);
         } else {
-            self.db.feed();
+            self.db.append_to_feeds();
         }
         let is_blocked = result.is_err_and(|error| self.fail(command, error, mark));
 

@@ -4,8 +4,6 @@ use std::borrow::Cow;
 
 use ebb_store::OutOfMemory;
 
-use crate::args::until_nul;
-
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -78,4 +76,9 @@ pub fn quoted(bytes: &[u8]) -> String {
 /// The same, cut short.
 pub fn excerpt(bytes: &[u8]) -> String {
     quoted(&bytes[..bytes.len().min(128)])
+}
+
+/// What Redis sees of an argument where it hands that to the C library.
+pub fn until_nul(bytes: &[u8]) -> &[u8] {
+    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
 }

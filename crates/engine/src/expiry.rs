@@ -1,4 +1,6 @@
 //! Active expiry: removing dead keys that nobody reads. Both strategies delete through [`reclaim`].
+//!
+//! `worker/background.rs` decides when this runs. A dead key that is looked up first goes in `keyspace/removal.rs`.
 
 use ebb_store::{Cursor, DbId, Place};
 
@@ -30,7 +32,7 @@ impl Keyspace<'_> {
             due.drain(..).for_each(|place| reclaim(shard, env, &place));
         }
         env.ledger.grow(shard.account());
-        self.feed();
+        self.append_to_feeds();
         self.locks.publish();
         Ok(true)
     }
@@ -87,7 +89,7 @@ impl SampledCycle {
             sample.retain(|place| place.is_due(env.now) && env.may_remove());
             sample.iter().for_each(|place| reclaim(shard, env, place));
             dead += sample.len();
-            keys.feed();
+            keys.append_to_feeds();
             keys.locks.release_fairly();
             if tested == SAMPLE {
                 break;

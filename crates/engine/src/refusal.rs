@@ -1,8 +1,8 @@
 //! Commands that the server's state does not allow: while it loads, follows a primary, or cannot keep writes safe.
 
 use crate::command::Flags;
-use crate::engine::Gate;
 use crate::error::{Error, Result, quoted};
+use crate::gate::Gate;
 use crate::keyspace::Env;
 
 const SAVE_FAILED: &str = "MISCONF Ebb is set to save snapshots, and cannot write them to disk. Writes are refused until \

@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use ebb_store::{Hints, KeyHash, Store, Tally, UnixMillis};
 
-use crate::engine::{Engine, Gate};
+use crate::engine::Engine;
 use crate::eviction::{Evictor, Learner};
+use crate::gate::Gate;
 use crate::insight::Probe;
 use crate::observers::Observers;
 use crate::persistence::Walk;

@@ -9,7 +9,8 @@ use std::sync::atomic::{Ordering::Relaxed, Ordering::SeqCst};
 
 use crate::client::{Client, ClientId};
 use crate::config::Manner;
-use crate::engine::{Engine, Gate};
+use crate::engine::Engine;
+use crate::gate::Gate;
 use crate::host::Nanos;
 use crate::keyspace::{Env, Keyspace};
 use crate::shard::Busy;

@@ -33,5 +33,8 @@ pub use store::{DbId, Parcel, Place, Store, Tally};
 pub use table::Cursor;
 pub use time::UnixMillis;
 
+/// About a key's share of its table.
+pub const TABLE_BYTES_PER_KEY: usize = 9;
+
 #[cfg(test)]
 mod model_tests;

@@ -19,6 +19,20 @@ pub enum Kind {
     Stream,
 }
 
+impl Kind {
+    /// As TYPE gives it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::String => "string",
+            Self::List => "list",
+            Self::Set => "set",
+            Self::SortedSet => "zset",
+            Self::Hash => "hash",
+            Self::Stream => "stream",
+        }
+    }
+}
+
 /// A key's eviction state, in 31 bits. Its meaning is the engine's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp(pub u32);

@@ -18,7 +18,7 @@ use smallvec::SmallVec;
 pub use self::range::Walk;
 use self::run::Entry;
 use crate::format::{self, PACKED_HEADER};
-use crate::members::Members;
+use crate::members::{Members, room_to_fill};
 use crate::{bytes, table};
 
 const MOST_PACKED: usize = 128;
@@ -213,17 +213,17 @@ impl<'a> SortedSetMut<'a> {
 
     /// Gives an empty sorted set these members, which all differ.
     pub fn fill(&mut self, mut members: Vec<Scored>) -> Result<(), OutOfMemory> {
-        let names: usize = members.iter().map(|scored| scored.member.len()).sum();
-        self.0.reserve(names + names / 8 + 32 * members.len())?;
+        let (count, names) = (members.len(), members.iter().map(|scored| scored.member.len()).sum());
+        self.0.reserve(room_to_fill(count, names))?;
         members.sort_unstable_by(Scored::order);
-        let mut root = Vec::with_capacity(PACKED_HEADER + names + 10 * members.len());
+        let mut root = Vec::with_capacity(PACKED_HEADER + names + 10 * count);
         root.resize(PACKED_HEADER, 0);
-        for &scored in &members {
+        for scored in members {
             run::with_entry(&mut self.0, scored, |_, parts| parts.iter().for_each(|part| root.extend_from_slice(part)));
         }
-        match members.len() {
+        match count {
             0 => {}
-            count @ ..=MOST_PACKED => {
+            1..=MOST_PACKED => {
                 format::COUNT.set(&mut root, count as u16);
                 bytes::write(&mut self.0, NodeId::ROOT, 0..0, &[&root]);
             }

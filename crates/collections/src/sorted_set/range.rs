@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::run::{self, Entry};
-use super::{Scored, SortedSet, tree};
+use super::{MOST_PACKED, Scored, SortedSet};
 
 /// The members at a range of ranks.
 pub struct Walk<'a> {
@@ -17,7 +17,7 @@ pub struct Walk<'a> {
     /// Going up: the next entry of `run`.
     at: usize,
     /// Going down: the entries of `run` that are yet to come, since a run can only be read upwards.
-    offsets: SmallVec<[u16; tree::WIDEST]>,
+    offsets: SmallVec<[u16; MOST_PACKED]>,
 }
 
 impl<'a> Walk<'a> {

@@ -8,10 +8,9 @@ use ebb_resp::Request;
 use super::selector::Denial;
 use super::{Reason, User, Users};
 use crate::client::Session;
-use crate::command::Command;
+use crate::command::{Call, Command};
 use crate::config::Config;
 use crate::context::{Caller, Context};
-use crate::dispatch::Call;
 use crate::error::{Error, Result, err, quoted};
 use crate::pubsub::Topic;
 

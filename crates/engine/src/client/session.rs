@@ -7,8 +7,7 @@ use ebb_store::DbId;
 
 use super::{Client, Names};
 use crate::acl::Login;
-use crate::command::{Command, Flags};
-use crate::dispatch::Call;
+use crate::command::{Call, Command, Flags};
 use crate::effects::Position;
 use crate::memory::Meter;
 use crate::observers::{Waiter, Watch};

@@ -9,6 +9,7 @@ pub use names::Names;
 pub use table::{TABLE, Unresolved};
 
 use ebb_resp::Request;
+use ebb_store::KeyHash;
 
 use crate::args::Args;
 use crate::context::Context;
@@ -218,4 +219,13 @@ pub struct Family {
     pub group: &'static str,
     pub categories: Categories,
     pub commands: Vec<Command>,
+}
+
+/// A request, with what was learnt of it while prefetching.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub command: &'static Command,
+    pub request: Request<'a>,
+    /// The hash of argument 1, if it is a key.
+    pub hash: Option<KeyHash>,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 
-use ebb_collections::{Members, Scored, Set, SetMut, SortedSet, SortedSetMut};
+use ebb_collections::{Members, Scored, Set, SetMut, SortedSet, SortedSetMut, gather, room_to_fill};
 use ebb_store::Key;
 use either::Either;
 use foldhash::{HashMap, HashMapExt, HashSet};
@@ -90,13 +90,6 @@ impl<'a> Source<'a> {
             Box::new(move |member| self.score(member))
         }
     }
-}
-
-/// Unlike `collect`, this runs nested iterators as nested loops.
-fn gather<T>(items: impl Iterator<Item = T>, expected: usize) -> Vec<T> {
-    let mut all = Vec::with_capacity(expected.min(1024));
-    items.for_each(|item| all.push(item));
-    all
 }
 
 /// The inputs of an operation.
@@ -201,7 +194,7 @@ impl Operands {
         let is_kept = |Scored { member, .. }: &Scored| {
             !listed.contains(member) && large.iter_mut().all(|score| score(member).is_none())
         };
-        gather(first.iter().filter(is_kept), first.len())
+        gather(first.iter().filter(is_kept), 16)
     }
 }
 
@@ -241,7 +234,8 @@ impl Staged {
         let bytes = self.names.len() + size_of_val(&self.items[..]);
         cx.db.env.check_room(bytes)?;
         let mut entry = cx.db.write(key);
-        let (body, mut names) = (entry.overwrite(kind, bytes)?, &self.names[..]);
+        let (body, mut names) =
+            (entry.overwrite(kind, room_to_fill(self.items.len(), self.names.len()))?, &self.names[..]);
         let members = self
             .items
             .iter()

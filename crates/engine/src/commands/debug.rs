@@ -7,7 +7,7 @@ use ebb_collections::{End, List, Members, Set, SortedSet, Stream, StreamId};
 use ebb_store::Body;
 
 use super::prelude::*;
-use crate::engine::Gate;
+use crate::gate::Gate;
 use crate::keyspace::Keyspace;
 
 const HELP: &[&str] = &[

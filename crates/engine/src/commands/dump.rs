@@ -8,7 +8,6 @@ use ebb_store::{Key, Parcel, UnixMillis};
 use super::deadline::TimeUnit;
 use super::prelude::*;
 use super::scripting::Bridge;
-use super::stream::block_limits;
 use crate::keyspace::{Env, Keyspace};
 
 const BAD_ENVELOPE: Error = Error::fixed("ERR DUMP payload version or checksum are wrong");
@@ -30,7 +29,7 @@ fn read_all<T>(env: &Env, contents: &[u8], read: impl FnOnce(&mut Reader) -> Res
     let limits = Limits {
         longest_string: env.config.proto_max_bulk_len,
         has_room: &|bytes| env.check_room(bytes).is_ok(),
-        stream_blocks: block_limits(&env.config),
+        stream_blocks: env.config.block_limits(),
     };
     let mut reader = Reader::new(contents, limits);
     let value = read(&mut reader)?;

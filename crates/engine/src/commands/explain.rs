@@ -1,12 +1,12 @@
 //! The MEMORY subcommands that explain the cache: its sizing curve, its prefixes, and where a key went.
 
 use ebb_resp::Reply;
-use ebb_store::UnixMillis;
+use ebb_store::{TABLE_BYTES_PER_KEY, UnixMillis};
 
 use super::prelude::*;
 use crate::config::Order;
 use crate::insight::units::{ByteSize, Millis};
-use crate::insight::{self, Cause, Fate, TABLE_BYTES_PER_KEY};
+use crate::insight::{self, Cause, Fate};
 use crate::keyspace::{Found, Keyspace};
 
 fn curve(cx: &mut Context, _: &mut Args) -> Result {

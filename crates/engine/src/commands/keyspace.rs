@@ -11,17 +11,6 @@ use crate::keyspace::{Found, Keyspace};
 
 const SAME: Error = Error::fixed("ERR source and destination objects are the same");
 
-pub fn type_name(kind: Kind) -> &'static str {
-    match kind {
-        Kind::String => "string",
-        Kind::List => "list",
-        Kind::Set => "set",
-        Kind::SortedSet => "zset",
-        Kind::Hash => "hash",
-        Kind::Stream => "stream",
-    }
-}
-
 pub fn db_argument(db: &Keyspace, args: &mut Args) -> Result<DbId> {
     db.db_id(args.int_in(i32::MIN.into()..=i32::MAX.into())?)
 }
@@ -54,7 +43,7 @@ fn touch(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn key_type(cx: &mut Context, args: &mut Args) -> Result {
-    cx.reply.status(cx.db.find(args.key()?, Look::Inspect).map_or("none", |found| type_name(found.place.kind())));
+    cx.reply.status(cx.db.find(args.key()?, Look::Inspect).map_or("none", |found| found.place.kind().name()));
     Ok(())
 }
 
@@ -134,7 +123,7 @@ fn scan(cx: &mut Context, args: &mut Args) -> Result {
         for _ in 0..options.count.saturating_mul(10) {
             cursor = cx.db.scan(cursor, |name, place| {
                 seen += 1;
-                let is_type = |wanted: &[u8]| wanted.eq_ignore_ascii_case(type_name(place.kind()).as_bytes());
+                let is_type = |wanted: &[u8]| wanted.eq_ignore_ascii_case(place.kind().name().as_bytes());
                 if options.type_name.is_none_or(is_type) && options.matches(name) {
                     page.bulk(name);
                     count += 1;

@@ -2,12 +2,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use ebb_store::DbId;
+use ebb_store::{DbId, TABLE_BYTES_PER_KEY};
 
 use super::explain::advise;
 use super::keyspace::describe;
 use super::prelude::*;
-use crate::insight::TABLE_BYTES_PER_KEY;
 
 /// The figures that INFO and MEMORY share.
 pub struct Usage {

@@ -42,9 +42,7 @@ mod tracking;
 mod transaction;
 
 pub use introspection::help;
-pub use keyspace::type_name;
 pub use scripting::Scripts;
-pub use stream::block_limits;
 
 use crate::command::Family;
 

@@ -3,7 +3,7 @@
 use super::prelude::*;
 use crate::command::Channels;
 use crate::context::Caller;
-use crate::engine::Gate;
+use crate::gate::Gate;
 use crate::glob;
 use crate::pubsub::Topic;
 use crate::shard::{ShardId, ShardSet};

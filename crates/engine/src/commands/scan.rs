@@ -3,7 +3,7 @@
 use ebb_resp::Reply;
 
 use super::prelude::*;
-use crate::{args, glob};
+use crate::glob;
 
 pub struct ScanOptions<'a> {
     pattern: Option<&'a [u8]>,
@@ -16,7 +16,7 @@ pub struct ScanOptions<'a> {
 }
 
 pub fn cursor(args: &mut Args) -> Result<u64> {
-    let text = args::until_nul(args.bytes()?).trim_ascii_start();
+    let text = crate::error::until_nul(args.bytes()?).trim_ascii_start();
     let cursor = str::from_utf8(text).ok().and_then(|text| text.parse::<i128>().ok()?.try_into().ok());
     cursor.ok_or_else(|| err!("invalid cursor"))
 }

@@ -83,6 +83,7 @@ impl<'a> SetOptions<'a> {
 fn store(entry: &mut Entry, value: &[u8], ttl: Ttl<UnixMillis>) -> Result {
     match ttl {
         Ttl::Unstated => entry.set(value, None),
+        // KEEPTTL.
         Ttl::Keyword => entry.set(value, entry.deadline()),
         Ttl::At(deadline) => entry.set_expiring(value, deadline),
     }

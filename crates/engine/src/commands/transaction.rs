@@ -1,8 +1,8 @@
 //! MULTI, EXEC and WATCH. EXEC holds the shards of all its commands and watched keys, and time stands still in it.
 
 use super::prelude::*;
+use crate::command::Call;
 use crate::context::Caller;
-use crate::dispatch::Call;
 use crate::observers::Watch;
 use crate::shard::ShardSet;
 

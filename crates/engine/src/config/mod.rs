@@ -9,6 +9,8 @@ mod values;
 
 use std::sync::LazyLock;
 
+use ebb_collections::BlockLimits;
+
 pub use durability::{Address, Fsync, Manner};
 pub(crate) use file::content_lines;
 pub use file::{Line, LineError, lines, rewrite};
@@ -135,6 +137,10 @@ impl Directive {
 }
 
 impl Config {
+    pub(crate) fn block_limits(&self) -> BlockLimits {
+        BlockLimits { entries: self.stream_node_max_entries, bytes: self.stream_node_max_bytes }
+    }
+
     /// Every setting at its default.
     pub fn new() -> Self {
         let mut config = Self::default();

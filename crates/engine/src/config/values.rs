@@ -16,6 +16,30 @@ pub enum Order {
     Adaptive,
 }
 
+/// What else must be known of an order, besides how it stamps and ranks keys.
+#[derive(Clone, Copy)]
+pub struct Nature {
+    /// Its stamps are readings of a clock that counts uses.
+    pub ticks: bool,
+    /// It needs no clock but such a count.
+    pub is_timeless: bool,
+    pub heeds_reads: bool,
+}
+
+impl Order {
+    #[inline]
+    pub fn nature(self) -> Nature {
+        let (ticks, is_timeless, heeds_reads) = match self {
+            Self::Lru => (true, true, true),
+            Self::Lrm => (true, true, false),
+            Self::Adaptive => (false, true, true),
+            Self::Lfu => (false, false, true),
+            Self::None | Self::Random | Self::Ttl => (false, false, false),
+        };
+        Nature { ticks, is_timeless, heeds_reads }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Policy {
     pub order: Order,

@@ -13,10 +13,9 @@ pub use slowlog::SlowLog;
 use crate::acl::DenialLog;
 use crate::args::Word;
 use crate::client::{Client, ClientId};
-use crate::command::Flags;
+use crate::command::{Call, Flags};
 use crate::config::Directive;
 use crate::context::Context;
-use crate::dispatch::Call;
 use crate::host::Nanos;
 use crate::sync::{Mutex, RwLock};
 

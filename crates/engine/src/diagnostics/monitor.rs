@@ -4,9 +4,9 @@ use ebb_resp::{Reply, words};
 
 use super::redacted;
 use crate::client::Message;
+use crate::command::Call;
 use crate::context::{Caller, Context};
-use crate::dispatch::Call;
-use crate::engine::Gate;
+use crate::gate::Gate;
 
 impl Context<'_, '_> {
     pub fn set_monitor(&mut self, on: bool) {

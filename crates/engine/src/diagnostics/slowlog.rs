@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use super::redacted;
+use crate::command::Call;
 use crate::context::Context;
-use crate::dispatch::Call;
 use crate::host::Nanos;
 
 const MAX_WORDS: usize = 32;

@@ -13,9 +13,8 @@ use ebb_store::DbId;
 
 pub use log::{Log, Position};
 
-use crate::command::Flags;
-use crate::dispatch::Call;
-use crate::engine::Gate;
+use crate::command::{Call, Flags};
+use crate::gate::Gate;
 use crate::keyspace::{Env, Keyspace};
 use crate::stats::Stat;
 

@@ -89,7 +89,7 @@ impl Keyspace<'_> {
                 break;
             }
         }
-        self.feed();
+        self.append_to_feeds();
         Ok(freed > 0)
     }
 

@@ -221,7 +221,8 @@ impl Evictor {
             outdated.extend(env.stamper.swept(place.stamp()).map(|stamp| (place, stamp)));
         });
         outdated.into_iter().for_each(|(mut place, stamp)| store.set_stamp(&mut place, stamp));
-        *position = next.unwrap_or_else(|| databases.pop().map_or(0, |_| 0));
+        *position = next.unwrap_or(0);
+        databases.pop_if(|_| next.is_none());
     }
 }
 

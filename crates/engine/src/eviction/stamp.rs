@@ -180,7 +180,7 @@ impl<'e> Stamper<'e> {
     }
 
     fn ticks(&self) -> bool {
-        matches!(self.policy.order, Order::Lru | Order::Lrm)
+        self.policy.order.nature().ticks
     }
 
     /// The stamp of a new key.

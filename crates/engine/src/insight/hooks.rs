@@ -1,8 +1,7 @@
 //! Where the keyspace reports what happens. Each hook has an inline test, and does the rest out of line.
 
-use ebb_store::{DbId, Key, Place, Stamp};
+use ebb_store::{DbId, Key, Place, Stamp, TABLE_BYTES_PER_KEY};
 
-use super::TABLE_BYTES_PER_KEY;
 use super::history::{Cause, Departure, Fate, History};
 use super::miniature::weight_of;
 use super::reservoir::Use;
@@ -51,7 +50,7 @@ impl Env<'_> {
 
     /// After a lookup that counts as a hit or miss.
     #[inline(always)]
-    pub fn note_read(&mut self, shard: &Shard, db: DbId, key: Key, look: Look, is_hit: bool) {
+    pub fn sample_read(&mut self, shard: &Shard, db: DbId, key: Key, look: Look, is_hit: bool) {
         if is_hit {
             self.count_use(Use::Hit, key.name);
         }
@@ -72,7 +71,7 @@ impl Env<'_> {
 
     /// After a change to a key that is there.
     #[inline(always)]
-    pub fn note_write(&mut self, shard: &Shard, db: DbId, key: Key, is_new: bool) {
+    pub fn sample_write(&mut self, shard: &Shard, db: DbId, key: Key, is_new: bool) {
         if is_new {
             self.count_use(Use::Creation, key.name);
         }
@@ -88,7 +87,7 @@ impl Env<'_> {
 
     /// After a write that leaves no key.
     #[inline(never)]
-    pub fn note_absence(&mut self, shard: &mut Shard, db: DbId, key: Key, existed: bool) {
+    pub fn sample_absence(&mut self, shard: &mut Shard, db: DbId, key: Key, existed: bool) {
         if existed && self.config.memory_insight {
             self.count_use(Use::Deletion, key.name);
             self.depart(shard, KeyId::new(db, key.hash).short(), Cause::Deleted, Stamp(0), self.time.unix().0);
@@ -101,7 +100,7 @@ impl Env<'_> {
 
     /// Before the server removes a key.
     #[inline]
-    pub fn note_removal(&mut self, shard: &mut Shard, place: &Place, why: Removal) {
+    pub fn sample_removal(&mut self, shard: &mut Shard, place: &Place, why: Removal) {
         let (cause, kind, at) = match why {
             Removal::Expired => {
                 let deadline = place.deadline().unwrap_or(self.now).0;

@@ -10,7 +10,7 @@ use super::catalog::{Catalog, Finding};
 use super::governor::{Governor, Load};
 use super::miniature::{Miniature, Step};
 use super::sample::{Event, Happening, Held, KeyId, Rate};
-use crate::config::{Order, POLICIES, Policy};
+use crate::config::{POLICIES, Policy};
 use crate::host::Nanos;
 use crate::keyspace::Env;
 use crate::stats::Stat;
@@ -311,7 +311,6 @@ fn size(env: &Env, eighths: usize) -> usize {
 
 /// The policies that may evict the same keys as `policy`, and that heed how keys are read.
 fn rivals(policy: Policy) -> impl Iterator<Item = Policy> {
-    let heeds_reads = |rival: &Policy| !matches!(rival.order, Order::None | Order::Lrm | Order::Random | Order::Ttl);
     let others = POLICIES.iter().map(|&(_, rival)| rival).filter(move |&rival| rival != policy);
-    others.filter(move |rival| rival.volatile == policy.volatile).filter(heeds_reads)
+    others.filter(move |rival| rival.volatile == policy.volatile && rival.order.nature().heeds_reads)
 }

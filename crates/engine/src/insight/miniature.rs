@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::sample::{Held, KeyId};
 use super::virtual_host::VirtualHost;
-use crate::config::{Config, Order, Policy};
+use crate::config::{Config, Policy};
 use crate::engine::Engine;
 use crate::host::Nanos;
 use crate::keyspace::{Env, Keyspace, Look};
@@ -55,8 +55,8 @@ pub struct Miniature {
 
 impl Miniature {
     pub fn new(env: &mut Env, policy: Policy, eighths: usize) -> Self {
-        // These order keys by a count of uses. Their record of what second each count was in would grow to 64 KB.
-        let needs_uptime = !matches!(policy.order, Order::Lru | Order::Lrm | Order::Adaptive);
+        // Where keys are ordered by a count of uses, the record of what second each count was in would grow to 64 KB.
+        let needs_uptime = !policy.order.nature().is_timeless;
         let (host, pool) = (VirtualHost::new(needs_uptime), env.engine.memory.pool.clone());
         let mut engine = Engine::with_pool(settings(&env.config, policy), env.rng.u64(..), host.clone(), pool);
         engine.stats = Stats::without_commands();

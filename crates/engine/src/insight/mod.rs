@@ -44,8 +44,6 @@ use lab::Lab;
 use reservoir::Reservoirs;
 use sample::{Queue, Rate};
 
-/// About a key's share of its table.
-pub const TABLE_BYTES_PER_KEY: usize = 9;
 /// Events that are worth running the miniatures for. That takes about 0.1 ms.
 const BATCH: usize = 128;
 /// How long fewer may wait.

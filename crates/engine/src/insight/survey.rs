@@ -4,9 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use ebb_store::{Place, UnixMillis};
+use ebb_store::{Place, TABLE_BYTES_PER_KEY, UnixMillis};
 
-use super::TABLE_BYTES_PER_KEY;
 use super::reservoir::{NAME_LEN, Use};
 use crate::keyspace::Keyspace;
 use crate::stats::Stat;

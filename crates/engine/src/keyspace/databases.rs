@@ -28,7 +28,7 @@ impl Keyspace<'_> {
 
     pub fn flush(&mut self, databases: &[DbId]) {
         self.env.effects.has_changed = true;
-        self.spare_snapshot(databases);
+        self.save_before_flush(databases);
         for &db in databases {
             self.env.stats.add(Stat::Changes, self.tally(db).keys as u64);
             self.signal_observed(db, &[db]);

@@ -71,7 +71,7 @@ impl<'a, 'e> Entry<'a, 'e> {
         key: Key<'a>,
         mut place: Option<Place>,
     ) -> Self {
-        place.iter_mut().for_each(|place| env.save_if_awaited(shard, place));
+        place.iter_mut().for_each(|place| env.save_if_unsaved(shard, place));
         let class = if shard.census.is_some() { shard.leave_census(key, place.as_ref()) } else { Class::default() };
         let was = place.map(|place| place.kind());
         let (kind, author) = (was.unwrap_or(Kind::String), Author::Client);
@@ -135,7 +135,7 @@ impl<'a, 'e> Entry<'a, 'e> {
     /// Counts the lookup as a hit or miss, for a command that also returns the value.
     pub fn count_as_read(&mut self) {
         self.env.stats.add(if self.exists() { Stat::Hits } else { Stat::Misses }, 1);
-        self.env.note_read(self.shard, self.db, self.key, Look::Read, self.place.is_some());
+        self.env.sample_read(self.shard, self.db, self.key, Look::Read, self.place.is_some());
         if !self.exists() {
             self.env.notify(Events::MISS, "keymiss", self.db, self.key.name);
         }
@@ -434,9 +434,9 @@ impl Drop for Entry<'_, '_> {
             _ => {}
         }
         if self.place.is_none() {
-            self.env.note_absence(self.shard, self.db, self.key, self.was.is_some());
+            self.env.sample_absence(self.shard, self.db, self.key, self.was.is_some());
         } else if changed {
-            self.env.note_write(self.shard, self.db, self.key, self.was.is_none());
+            self.env.sample_write(self.shard, self.db, self.key, self.was.is_none());
         }
         if changed && self.env.is_logging() {
             self.log();

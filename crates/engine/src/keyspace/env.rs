@@ -1,4 +1,7 @@
 //! What one worker knows while it runs a command, besides the shards that it holds.
+//!
+//! Each feature adds its methods beside its own code: `log_*` in `effects`, `sample_*` in `insight`, `save_if_unsaved` in
+//! `persistence`, `deliver` in `client`, `settle` in `memory`.
 
 use std::sync::Arc;
 
@@ -8,14 +11,15 @@ use crate::client::{ClientId, Output};
 use crate::command::{Command, TABLE};
 use crate::config::Config;
 use crate::effects::Effects;
-use crate::engine::{Engine, Gate};
+use crate::engine::Engine;
 use crate::eviction::Stamper;
+use crate::gate::Gate;
 use crate::host::{Nanos, Time};
+use crate::inbox::Wakes;
 use crate::memory::Ledger;
 use crate::observers::Broadcasts;
 use crate::rules::{Class, Departed, RuleSet};
 use crate::stats::WorkerStats;
-use crate::worker::Wakes;
 
 pub struct Env<'e> {
     pub engine: &'e Engine,

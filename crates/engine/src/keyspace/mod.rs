@@ -9,18 +9,19 @@ mod draft;
 mod entry;
 mod env;
 mod members;
+mod removal;
 
-pub use announce::Removal;
 pub use entry::Entry;
 pub use env::Env;
+pub use removal::{Removal, reclaim};
 
 use ebb_store::{Body, DbId, Key, Kind, Place, UnixMillis};
 
-use crate::command::Flags;
 use crate::config::{Config, Events};
-use crate::engine::{Engine, Gate};
+use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::eviction::Access;
+use crate::gate::Gate;
 use crate::shard::{Locks, Shard, ShardId};
 use crate::stats::Stat;
 
@@ -112,14 +113,14 @@ impl<'e> Keyspace<'e> {
         let Some(mut place) = lookup(shard, env, db, key) else {
             if look != Look::Peek {
                 env.stats.add(Stat::Misses, 1);
-                env.note_read(shard, db, key, look, false);
+                env.sample_read(shard, db, key, look, false);
                 env.notify(Events::MISS, "keymiss", db, key.name);
             }
             return None;
         };
         if look != Look::Peek {
             env.stats.add(Stat::Hits, 1);
-            env.note_read(shard, db, key, look, true);
+            env.sample_read(shard, db, key, look, true);
         }
         if look == Look::Read {
             touch(shard, env, &mut place, Access::Read);
@@ -208,39 +209,7 @@ fn lookup(shard: &mut Shard, env: &mut Env, db: DbId, key: Key) -> Option<Place>
             return Some(place);
         }
         is_checked = true;
-        expire_on_lookup(shard, env, db, key)?;
-    }
-}
-
-/// Deals with a key that is due. Returns nothing if it is dead.
-#[cold]
-fn expire_on_lookup(shard: &mut Shard, env: &mut Env, db: DbId, key: Key) -> Option<()> {
-    let place = shard.store.find(db, key)?;
-    let (is_dead, writes) = (place.is_expired(env.now), env.command.is(Flags::WRITE));
-    // A write to a replica must not find a dead key in its way.
-    if env.may_remove() || writes && env.gate.contains(Gate::FOLLOWING) && !env.config.replica_read_only {
-        // A replica sees every field that is stored, so a logged write must see the same.
-        let most = if writes && env.is_logging() { usize::MAX } else { members::LOOKUP_STEP };
-        if is_dead {
-            env.remove(shard, &place, Removal::Expired)
-        } else {
-            members::expire(shard, env, key, place, most)
-        }
-    }
-    (!is_dead).then_some(())
-}
-
-/// Deals with a key that the deadline index gave up: removes it, or some of its members.
-pub fn reclaim(shard: &mut Shard, env: &mut Env, place: &Place) {
-    if place.is_expired(env.now) {
-        env.stats.add(Stat::ExpiredKeysActive, 1);
-        return env.remove(shard, place, Removal::Expired);
-    }
-    let name = shard.store.key(place).to_vec();
-    let key = env.engine.hasher.key(&name);
-    members::expire(shard, env, key, *place, members::STEP);
-    if let Some(place) = shard.store.find(place.db, key) {
-        shard.store.reindex(&place);
+        removal::expire_on_lookup(shard, env, db, key)?;
     }
 }
 

@@ -1,15 +1,14 @@
 //! Making room for writes. In this order: reclaim dead keys, compact, evict, refuse.
 
+use ebb_store::TABLE_BYTES_PER_KEY;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{LARGE, limit};
-use crate::command::Flags;
+use crate::command::{Call, Flags};
 use crate::config::Order;
-use crate::dispatch::Call;
-use crate::engine::Gate;
 use crate::error::{Error, Result};
+use crate::gate::Gate;
 use crate::host::Nanos;
-use crate::insight::TABLE_BYTES_PER_KEY;
 use crate::keyspace::{Env, Keyspace, Look};
 use crate::shard::{Beacon, Busy, ShardId};
 
@@ -109,7 +108,7 @@ impl Keyspace<'_> {
         let key = self.key(name);
         self.locks.for_removal(self.env.engine.shard_of(key.hash))?;
         let old = self.find(key, Look::Peek).map(|found| self.locks.get(found.shard).store.footprint(&found.place));
-        self.feed();
+        self.append_to_feeds();
         Ok(size.saturating_sub(old.unwrap_or(0)))
     }
 

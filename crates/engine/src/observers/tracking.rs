@@ -8,10 +8,10 @@ use ebb_resp::Reply;
 
 use super::Observers;
 use crate::client::{Client, ClientId, Message, Names};
-use crate::command::Flags;
+use crate::command::{Call, Flags};
 use crate::context::Context;
-use crate::dispatch::Call;
-use crate::engine::{Engine, Gate};
+use crate::engine::Engine;
+use crate::gate::Gate;
 use crate::keyspace::{Env, Keyspace};
 use crate::shard::ShardId;
 use crate::sync::RwLock;

@@ -12,11 +12,11 @@ use ebb_store::{DbId, Key, Kind};
 use super::Observers;
 use crate::args::Args;
 use crate::client::{Client, Session};
-use crate::command::{Command, Flags};
+use crate::command::{Call, Command, Flags};
 use crate::context::{Caller, Context};
-use crate::dispatch::Call;
-use crate::engine::{Engine, Gate};
+use crate::engine::Engine;
 use crate::error::{Error, Result, err};
+use crate::gate::Gate;
 use crate::host::Nanos;
 use crate::keyspace::{Env, Keyspace, Look};
 use crate::long_double;
@@ -213,7 +213,7 @@ impl Keyspace<'_> {
         let (shard, mut from, mut was_served) = (self.env.engine.shard_of(key.hash), 0, false);
         loop {
             let kind = self.find_in(db, key, Look::Peek).map(|found| found.place.kind());
-            self.feed();
+            self.append_to_feeds();
             // Once the waiters have emptied the key, the rest of a long queue is left alone.
             let queue =
                 self.locks.get(shard).observers.waited.get(db, key.name).filter(|_| kind.is_some() || !was_served);

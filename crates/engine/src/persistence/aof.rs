@@ -13,7 +13,8 @@ use std::sync::atomic::{AtomicU64, Ordering::AcqRel, Ordering::Acquire};
 use super::scribe::write_some;
 use crate::config::{Config, Fsync};
 use crate::effects::Log;
-use crate::engine::{Engine, Gate};
+use crate::engine::Engine;
+use crate::gate::Gate;
 use crate::host::File;
 use crate::sync::{Mutex, MutexGuard};
 

@@ -5,7 +5,6 @@ use ebb_rdb::{Error, Limits, Reader, ValueType, Version};
 use ebb_resp::number::parse_i64;
 use ebb_store::{DbId, Kind};
 
-use crate::commands::block_limits;
 use crate::effects::extension;
 use crate::keyspace::Keyspace;
 use crate::playback::Playback;
@@ -50,7 +49,7 @@ impl Loader {
         let limits = Limits {
             longest_string: u32::MAX as usize / 4 * 3,
             has_room: &|_| true,
-            stream_blocks: block_limits(playback.db.config()),
+            stream_blocks: playback.db.config().block_limits(),
         };
         let (mut reader, mut loaded, keys) = (Reader::new(bytes, limits), 0, self.keys);
         let mut result = Ok(());

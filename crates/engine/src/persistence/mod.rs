@@ -18,7 +18,7 @@ pub use loader::Loader;
 pub use scribe::write_all;
 pub use snapshot::{Snapshots, Walk};
 
-use crate::engine::Gate;
+use crate::gate::Gate;
 use crate::host::{Disk, Nanos};
 use crate::keyspace::Env;
 use crate::stats::Stat;

@@ -10,7 +10,8 @@ use super::manifest::{Manifest, Part};
 use super::{about, claim, if_present};
 use crate::client::Block;
 use crate::config::Config;
-use crate::engine::{Engine, Gate};
+use crate::engine::Engine;
+use crate::gate::Gate;
 use crate::host::{Disk, File};
 use crate::sync::{Condvar, Mutex};
 

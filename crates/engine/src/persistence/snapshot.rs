@@ -16,7 +16,8 @@ use ebb_store::{DbId, Place, Store, UnixMillis};
 use super::scribe::Job;
 use crate::client::Block;
 use crate::effects::extension;
-use crate::engine::{Engine, Gate};
+use crate::engine::Engine;
+use crate::gate::Gate;
 use crate::keyspace::{Env, Keyspace};
 use crate::rules::RuleSet;
 use crate::shard::{Busy, Shard, ShardId};
@@ -114,7 +115,7 @@ impl Engine {
 impl Env<'_> {
     /// Comes before any change to a key.
     #[inline(always)]
-    pub fn save_if_awaited(&mut self, shard: &mut Shard, place: &mut Place) {
+    pub fn save_if_unsaved(&mut self, shard: &mut Shard, place: &mut Place) {
         if shard.store.is_unsaved(place) {
             self.save_early(shard, place);
         }
@@ -239,7 +240,7 @@ impl Keyspace<'_> {
     }
 
     /// Does a step of a shard's walk, unless that is done or must rest. Returns whether it did.
-    pub fn walk(&mut self, shard: ShardId) -> Result<bool, Busy> {
+    pub fn step_snapshot(&mut self, shard: ShardId) -> Result<bool, Busy> {
         let engine = self.env.engine;
         if !engine.gate().contains(Gate::SNAPSHOTTING) || engine.is_snapshot_ahead() {
             return Ok(false);
@@ -254,7 +255,8 @@ impl Keyspace<'_> {
                 break;
             };
             let next = walk.save_from(env, &mut shard.store, db, walk.position);
-            walk.position = next.unwrap_or_else(|| walk.databases.pop().map_or(0, |_| 0));
+            walk.position = next.unwrap_or(0);
+            walk.databases.pop_if(|_| next.is_none());
             if walk.chunk.len() >= CHUNK {
                 walk.hand_on(env, CHUNK);
                 break;
@@ -264,7 +266,7 @@ impl Keyspace<'_> {
     }
 
     /// Gets the snapshot in progress what it needs of databases that are about to be flushed.
-    pub fn spare_snapshot(&mut self, flushed: &[DbId]) {
+    pub fn save_before_flush(&mut self, flushed: &[DbId]) {
         let doomed = |walk: &Walk| -> Vec<DbId> {
             walk.databases.iter().map(|&(db, _)| db).filter(|db| flushed.contains(db)).collect()
         };

@@ -11,7 +11,8 @@ use super::manifest::Manifest;
 use super::scribe::draft_path;
 use super::{Loader, about, claim, if_present};
 use crate::config::Config;
-use crate::engine::{Engine, Gate};
+use crate::engine::Engine;
+use crate::gate::Gate;
 use crate::host::{Disk, Nanos};
 use crate::playback::{Buffer, Commands, Playback};
 use crate::replication::Bookmark;
@@ -251,7 +252,7 @@ impl Startup<'_> {
                 return Err(io::Error::other(fault));
             }
             _ = db.run_steward();
-            engine.beacons().for_each(|(shard, _)| _ = db.walk(shard));
+            engine.beacons().for_each(|(shard, _)| _ = db.step_snapshot(shard));
             db.let_go();
             while engine.write_files() {}
         }

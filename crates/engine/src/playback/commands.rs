@@ -6,8 +6,7 @@ use ebb_resp::{Limits, Parser, Request, Span};
 use ebb_store::{DbId, KeyHash};
 
 use super::{Buffer, Playback};
-use crate::command::{Command, Flags, TABLE};
-use crate::dispatch::Call;
+use crate::command::{Call, Command, Flags, TABLE};
 use crate::error::excerpt;
 use crate::keyspace::Keyspace;
 

@@ -14,10 +14,9 @@ pub use buffer::Buffer;
 pub use commands::Commands;
 
 use crate::client::{Client, ClientId, Session};
-use crate::command::TABLE;
+use crate::command::{Call, TABLE};
 use crate::config::Rule;
 use crate::context::{Caller, Context};
-use crate::dispatch::Call;
 use crate::effects::extension;
 use crate::engine::Engine;
 use crate::host::{Nanos, Peer};

@@ -8,7 +8,7 @@ use ebb_rdb::Version;
 use super::{Replication, State};
 use crate::client::{Block, Client, Output, Role};
 use crate::config::Config;
-use crate::engine::Gate;
+use crate::gate::Gate;
 use crate::host::Nanos;
 use crate::keyspace::Env;
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Bookmark, State};
 use crate::config::{Address, Config};
-use crate::engine::Gate;
+use crate::gate::Gate;
 use crate::host::Nanos;
 use crate::keyspace::{Env, Keyspace};
 

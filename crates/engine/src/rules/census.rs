@@ -210,7 +210,8 @@ impl Env<'_> {
             let Some(census) = &mut shard.census else { return false };
             let Some(&db) = census.pending.last() else { return step > 0 };
             let next = shard.store.scan(db, census.position, |place| found.push(place));
-            census.position = next.unwrap_or_else(|| census.pending.pop().map_or(0, |_| 0));
+            census.position = next.unwrap_or(0);
+            census.pending.pop_if(|_| next.is_none());
             for mut place in found.drain(..) {
                 let rules = &shard.census.as_ref().expect("it is counting").rules;
                 let class = rules.class_of(shard.store.key(&place));

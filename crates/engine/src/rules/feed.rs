@@ -9,11 +9,10 @@ use ebb_resp::OwnedRequest;
 use ebb_store::{DbId, Kind, Place, UnixMillis};
 
 use super::Class;
-use crate::commands::{block_limits, type_name};
 use crate::config::Feed;
 use crate::effects::digits;
-use crate::engine::Gate;
 use crate::error::{Result, err};
+use crate::gate::Gate;
 use crate::keyspace::{Env, Keyspace, Look};
 use crate::shard::{Busy, Locks, Shard, ShardId, ShardSet};
 
@@ -38,7 +37,7 @@ impl Env<'_> {
         let Some(feed) = rule.feed.as_ref().filter(|_| !self.gate.contains(Gate::FOLLOWING)) else { return };
         let (store, kind, db) = (&shard.store, place.kind(), digits(place.db.0));
         let about: [&[u8]; _] =
-            [b"event", event.as_bytes(), b"db", &db, b"key", store.key(place), b"type", type_name(kind).as_bytes()];
+            [b"event", event.as_bytes(), b"db", &db, b"key", store.key(place), b"type", kind.name().as_bytes()];
         let mut fields = OwnedRequest::from_iter(about);
         let size = if kind == Kind::String { store.value(place).len() } else { store.footprint(place) };
         fields.push(if size > LARGEST_VALUE { b"omitted" } else { b"value" });
@@ -97,7 +96,7 @@ impl Keyspace<'_> {
 
     /// Adds the entries of the keys that have been removed.
     #[inline(always)]
-    pub fn feed(&mut self) {
+    pub fn append_to_feeds(&mut self) {
         if !self.env.departed.entries.is_empty() {
             self.add_entries();
         }
@@ -115,7 +114,7 @@ impl Keyspace<'_> {
     }
 
     fn add_entry(&mut self, feed: &Feed, fields: &OwnedRequest) -> Result {
-        let (key, blocks) = (self.key(&feed.stream), block_limits(self.config()));
+        let (key, blocks) = (self.key(&feed.stream), self.config().block_limits());
         let now = StreamId { millis: self.clock().0.max(0) as u64, sequence: 0 };
         let mut entry = self.write_in(DB, key);
         let mut stream = StreamMut::new(entry.by_the_server().event("xadd").collection_or_new(Kind::Stream)?);

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use super::{Active, Class, RuleSet, feed};
-use crate::command::{Flags, KeyUse};
+use crate::command::{Call, Flags, KeyUse};
 use crate::config::Order;
-use crate::dispatch::Call;
 use crate::error::{Error, Result, err};
 use crate::eviction::Scope;
 use crate::keyspace::Keyspace;

@@ -21,7 +21,8 @@ pub use deadlines::Handling;
 pub use feed::Departed;
 
 use crate::config::Rule;
-use crate::engine::{Engine, Gate};
+use crate::engine::Engine;
+use crate::gate::Gate;
 use crate::keyspace::Keyspace;
 use crate::memory::Account;
 use crate::shard::ShardSet;

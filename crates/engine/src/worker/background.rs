@@ -13,8 +13,8 @@ use ebb_store::{Store, UnixMillis};
 use super::Worker;
 use crate::client::Block;
 use crate::config::{ExpireStrategy, Order};
-use crate::engine::Gate;
 use crate::expiry::SampledCycle;
+use crate::gate::Gate;
 use crate::host::Nanos;
 use crate::shard::{Busy, ShardId};
 use crate::stats::Stat;
@@ -145,7 +145,7 @@ impl Worker<'_> {
             self.db.do_chores();
         }
         is_left |= self.step_until(until, |worker, shard| worker.db.tend_census(shard))? == Some(true);
-        is_left |= self.step_until(until, |worker, shard| worker.db.walk(shard))? == Some(true);
+        is_left |= self.step_until(until, |worker, shard| worker.db.step_snapshot(shard))? == Some(true);
         Ok(self.step_until(until, Self::tidy)? == Some(true) || is_left)
     }
 

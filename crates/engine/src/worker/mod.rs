@@ -8,7 +8,6 @@
 
 mod background;
 mod connection;
-mod inbox;
 mod lookahead;
 mod receive;
 mod run;
@@ -17,7 +16,6 @@ mod send;
 use ebb_resp::Reply;
 
 pub use connection::Connection;
-pub use inbox::{Inbox, Wakes};
 pub use receive::Readiness;
 pub use send::Next;
 
@@ -41,9 +39,8 @@ pub struct Worker<'e> {
     spare_inputs: Vec<Box<Input>>,
     spare_outboxes: Vec<Block>,
     lookahead: lookahead::Lookahead<'e>,
-    is_new_group: bool,
-    /// What the connections of the group have sent.
-    group_bytes: usize,
+    /// What the connections of a group have sent, until the first is prepared.
+    received: Option<usize>,
     /// Whether commands have run since [`Worker::let_go`].
     has_run: bool,
     upkeep: background::Upkeep,
@@ -52,21 +49,17 @@ pub struct Worker<'e> {
 impl<'e> Worker<'e> {
     /// One thread must make all the workers that have one `index`.
     pub fn new(engine: &'e Engine, index: usize) -> Self {
-        let (reply, reply_meter, spare_inputs, spare_outboxes, lookahead, is_new_group, group_bytes, has_run, upkeep) =
-            Default::default();
-        let db = Keyspace::new(engine, index);
         Self {
             index,
-            db,
-            reply,
-            reply_meter,
-            spare_inputs,
-            spare_outboxes,
-            lookahead,
-            is_new_group,
-            group_bytes,
-            has_run,
-            upkeep,
+            db: Keyspace::new(engine, index),
+            reply: Reply::default(),
+            reply_meter: Meter::default(),
+            spare_inputs: Vec::new(),
+            spare_outboxes: Vec::new(),
+            lookahead: Default::default(),
+            received: None,
+            has_run: false,
+            upkeep: Default::default(),
         }
     }
 

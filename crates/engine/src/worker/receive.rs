@@ -1,4 +1,4 @@
-//! The start of a connection's turn: one read, and parsing.
+//! The start of a connection's turn: reading and parsing.
 
 use std::io::{ErrorKind, Read};
 
@@ -34,7 +34,7 @@ impl Worker<'_> {
         connection.is_readable |= readiness != Readiness::Quiet;
         connection.is_hung_up |= readiness == Readiness::HungUp;
         connection.awaits_room = false;
-        self.is_new_group = true;
+        self.received.get_or_insert(0);
         if !connection.is_readable || connection.is_at_end {
             return;
         }
@@ -57,7 +57,7 @@ impl Worker<'_> {
     /// Whether further connections are better left to the next group.
     #[inline]
     pub fn is_group_full(&self) -> bool {
-        self.group_bytes >= GROUP_BYTES
+        self.received >= Some(GROUP_BYTES)
     }
 
     #[inline]
@@ -72,7 +72,7 @@ impl Worker<'_> {
             Ok((0, _)) => (connection.is_at_end, connection.is_readable) = (true, false),
             Ok((bytes, is_full)) => {
                 connection.is_readable = is_full || connection.is_hung_up;
-                self.group_bytes += bytes;
+                *self.received.get_or_insert(0) += bytes;
                 connection.bytes_in += bytes as u64;
                 connection.active = self.upkeep.woke;
                 if connection.output.is_empty() {
@@ -115,11 +115,10 @@ impl Worker<'_> {
     /// Parses a connection's next commands, and lines their keys up for prefetching.
     #[inline]
     pub fn prepare(&mut self, connection: &mut Connection) {
-        if std::mem::take(&mut self.is_new_group) {
+        if self.received.take().is_some() {
             // After the reads, so that the time is no earlier than any request.
             self.db.refresh();
             self.lookahead.clear();
-            self.group_bytes = 0;
         }
         let (engine, session) = (self.db.env.engine, &connection.session);
         if let Some(input) = &mut connection.input {

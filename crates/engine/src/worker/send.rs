@@ -7,7 +7,7 @@ use ebb_resp::Reply;
 use super::connection::{BACKLOG, IN_LINE, Stop};
 use super::receive::PATIENCE;
 use super::{Connection, Worker};
-use crate::engine::Gate;
+use crate::gate::Gate;
 use crate::host::Nanos;
 use crate::keyspace::Env;
 use crate::memory::LARGE;

@@ -29,8 +29,8 @@ impl Host for VirtualHost {
         START_MILLIS * 1000 + self.uptime().micros() as i64 + self.skew_micros.load(Relaxed)
     }
 
-    fn resident(&self) -> Option<usize> {
-        Some(self.resident.load(Relaxed))
+    fn resident_bytes(&self) -> usize {
+        self.resident.load(Relaxed)
     }
 }
 

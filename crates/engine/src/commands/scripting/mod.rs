@@ -9,8 +9,8 @@ use ebb_script::{Flags as ScriptFlags, Scripting};
 pub use run::{Bridge, run};
 
 use super::prelude::*;
+use crate::command::Call;
 use crate::context::Caller;
-use crate::dispatch::Call;
 use crate::sync::Mutex;
 
 /// What can be known of the interpreters while one is running.
@@ -144,7 +144,7 @@ fn flush(cx: &mut Context, args: &mut Args) -> Result {
 impl Context<'_, '_> {
     /// The script that has run past its time, after waiting to see whether one that is running now does.
     pub(super) fn overdue_script(&mut self) -> Option<std::sync::Arc<run::Overdue>> {
-        let is_busy = self.engine().gate().contains(crate::engine::Gate::BUSY);
+        let is_busy = self.engine().gate().contains(crate::gate::Gate::BUSY);
         if !is_busy && self.caller == Caller::Client {
             _ = self.db.locks.acquire_all();
         }

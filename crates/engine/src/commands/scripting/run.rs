@@ -8,11 +8,10 @@ use ebb_resp::{OwnedRequest, Reply, Request};
 use ebb_script::{Flags as ScriptFlags, LogLevel, Outcome, Permission, Program, Replication, Server};
 
 use crate::client::Session;
-use crate::command::Unresolved;
+use crate::command::{Call, Unresolved};
 use crate::commands::prelude::*;
 use crate::context::Caller;
-use crate::dispatch::Call;
-use crate::engine::Gate;
+use crate::gate::Gate;
 use crate::host::Nanos;
 use crate::keyspace::Keyspace;
 use crate::sync::AtomicU8;

@@ -65,7 +65,7 @@ pub fn window(ranks: Range<usize>, from: End, offset: usize, count: usize) -> Ra
 
 /// Unlike a score, a bound may be empty, start with spaces, go on after a NUL, or overflow.
 fn score_bound(text: &[u8]) -> Result<Bound<f64>> {
-    let text = args::until_nul(text);
+    let text = crate::error::until_nul(text);
     let digits = text.strip_prefix(b"(").unwrap_or(text);
     let lenient = || str::from_utf8(digits.trim_ascii_start()).ok()?.parse().ok();
     let score = if digits.is_empty() { Some(0.0) } else { parse_f64(digits).or_else(lenient) };

@@ -6,7 +6,6 @@ use super::id::{self, NewId};
 use super::references::{REFERENCES, References, Removals, is_needed};
 use super::{count, edit, read, write_entries};
 use crate::commands::prelude::*;
-use crate::config::Config;
 use crate::effects::digits;
 
 /// The most bytes in the fields of one entry.
@@ -101,10 +100,6 @@ impl Trim {
     }
 }
 
-pub fn block_limits(config: &Config) -> BlockLimits {
-    BlockLimits { entries: config.stream_node_max_entries, bytes: config.stream_node_max_bytes }
-}
-
 pub fn xadd(cx: &mut Context, args: &mut Args) -> Result {
     let (key, mut trim, mut creates) = (args.key()?, Trim::default(), true);
     loop {
@@ -128,7 +123,7 @@ pub fn xadd(cx: &mut Context, args: &mut Args) -> Result {
     } else if fields.clone().map(<[u8]>::len).sum::<usize>() > LARGEST_ENTRY {
         return Err(err!("Elements are too large to be stored"));
     }
-    let (now, blocks) = (cx.db.clock().0.max(0) as u64, block_limits(cx.db.config()));
+    let (now, blocks) = (cx.db.clock().0.max(0) as u64, cx.db.config().block_limits());
     let mut entry = cx.db.write(key);
     if !creates && !entry.exists() {
         cx.reply.null();
@@ -158,7 +153,7 @@ pub fn xadd(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 pub fn xtrim(cx: &mut Context, args: &mut Args) -> Result {
-    let (key, mut trim, blocks) = (args.key()?, Trim::default(), block_limits(cx.db.config()));
+    let (key, mut trim, blocks) = (args.key()?, Trim::default(), cx.db.config().block_limits());
     while trim.take(args)? {}
     args.finish()?;
     trim.check(true, cx.db.env.is_playback)?;

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use ebb_collections::StreamId;
 use ebb_resp::Reply;
 
-use crate::args::until_nul;
 use crate::commands::prelude::*;
+use crate::error::until_nul;
 
 const INVALID: Error = Error::fixed("ERR Invalid stream ID specified as stream command argument");
 const LONGEST: usize = 127;

@@ -13,7 +13,6 @@ use ebb_collections::{Stream, StreamEntry, StreamMut};
 use ebb_resp::Reply;
 use ebb_store::{Key, UnixMillis};
 
-pub use self::entries::block_limits;
 use super::prelude::*;
 use crate::command::{Begin, Find};
 use crate::keyspace::{Entry, Keyspace};

@@ -9,7 +9,7 @@
 mod ghosts;
 mod model;
 
-use ebb_store::{DbId, KeyHash, Place, Stamp};
+use ebb_store::{DbId, KeyHash, Place, Stamp, TABLE_BYTES_PER_KEY};
 
 pub use model::Model;
 
@@ -17,7 +17,6 @@ use self::ghosts::Ghosts;
 use self::model::{Grid, PRIOR};
 use super::Stamper;
 use crate::config::Order;
-use crate::insight::TABLE_BYTES_PER_KEY;
 use crate::keyspace::{Env, Removal};
 use crate::shard::Shard;
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::take_line;
-use crate::engine::Gate;
+use crate::gate::Gate;
 use crate::host::File;
 use crate::keyspace::Keyspace;
 use crate::persistence::{Loader, write_all};
