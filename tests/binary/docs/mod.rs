@@ -23,7 +23,8 @@ use terminal::Terminal;
 const NOT_RUN: &[(&str, &str)] = &[
     ("cargo test", "it is what runs this"),
     ("cargo install", "it makes a release build, and installs it for the user"),
-    ("cargo xtask bench", "it takes up to half an hour"),
+    ("cargo xtask", "the benchmarks and the soak take half an hour each"),
+    ("cargo run --release --example", "it makes a release build, and is a benchmark"),
     ("SEEDS=", "it is a longer run of a test that `cargo test` runs"),
     ("fuzz/run", "it makes a build of its own, and runs for minutes"),
     ("packaging/", ".ci/run runs it"),

@@ -1,6 +1,8 @@
 //! `cargo xtask bench`: one named benchmark for each claim that Ebb makes, run beside its peers.
 
 mod adaptive;
+#[cfg(test)]
+mod chart;
 mod clients;
 mod data;
 mod durability;

@@ -1,7 +1,9 @@
 //! Operations per server CPU-second.
 
 use std::collections::HashMap;
+use std::process::Command;
 use std::thread::sleep;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
@@ -15,6 +17,8 @@ use super::lab::{Lab, quantile};
 use super::load::{Length, Load, Sample, Tape};
 use super::report::{Table, Unit};
 use crate::client::Client;
+use crate::install;
+use crate::process::Process;
 use crate::server::Server;
 use crate::wire::Requests;
 
@@ -37,6 +41,7 @@ pub const GROUP: Group = Group {
         ("script", script),
         ("transaction", transaction),
         ("latency", latency),
+        ("stock-tool", stock_tool),
     ],
 };
 
@@ -121,6 +126,31 @@ fn latency(lab: &Lab, table: &mut Table) -> Result<()> {
         table.add(lab.compare_medians(ROUNDS, measures, |product| {
             let delays = loads.get_mut(product.name).expect("each was started").delays(rate.into(), lab.millis(800))?;
             Ok([0.999, 0.5].map(|share| quantile(delays.iter().copied(), share)))
+        })?);
+    }
+    Ok(())
+}
+
+/// The headline rows again, with a load generator that is not ours.
+fn stock_tool(lab: &Lab, table: &mut Table) -> Result<()> {
+    let (keys, tool) = (lab.scaled(KEYS), install::redis("redis-benchmark")?);
+    let servers = lab.each(|product| {
+        let server = product.start_pinned("")?;
+        fill(&mut server.connect()?, 0..keys, VALUE_LEN, &[])?;
+        Ok((product.name, server))
+    })?;
+    let servers: HashMap<_, _> = servers.into_iter().collect();
+    for (depth, requests) in [(1, 40_000), (DEPTH, 400_000), (64, 800_000)] {
+        let measure = Unit::Rate.of(format!("`redis-benchmark -t set,get`, pipeline {depth}"));
+        table.add(lab.compare_medians(3, [measure], |product| {
+            let (server, requests, mut command) = (&servers[product.name], lab.scaled(requests), Command::new(&tool));
+            let options = format!(
+                "-h 127.0.0.1 -p {} -t set,get -q -r {keys} -d {VALUE_LEN} -P {depth} -n {requests}",
+                server.port
+            );
+            let before = server.process.cpu_time()?;
+            Process::spawn(command.args(options.split(' ')), &[])?.finish(Duration::from_secs(60))?;
+            Ok([2.0 * requests as f64 / (server.process.cpu_time()? - before).as_secs_f64()])
         })?);
     }
     Ok(())
