@@ -152,14 +152,16 @@ impl Memory {
         self.pool.resident() + self.lua.get() + self.overhead.get() + self.measuring.get()
     }
 
-    /// Compares the accounts with what the system says. Call it once a tick.
-    pub fn measure_unseen(&self, config: &Config, host: &dyn Host) {
-        let Some(resident) = (config.maxmemory > 0).then(|| host.resident()).flatten() else { return };
+    /// Compares the accounts with what the system says. Call it once a tick. Returns whether the excess is so large
+    /// that the allocator must be holding free pages.
+    pub fn measure_unseen(&self, config: &Config, host: &dyn Host) -> bool {
+        let Some(resident) = (config.maxmemory > 0).then(|| host.resident()).flatten() else { return false };
         let found = resident.saturating_sub(self.resident_but_buffers() + self.buffers.get() + UNSEEN_SHARE);
         // It rises in steps, so that one command's temporaries evict little, and falls slowly, since waste comes back.
         let known = self.unseen.load(Relaxed);
         let next = found.clamp(known.saturating_sub(8 * 1024), known + MB / 4);
         self.unseen.store(next.min(config.maxmemory / 4), Relaxed);
+        found > UNSEEN_SHARE
     }
 
     #[inline]

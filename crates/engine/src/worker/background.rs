@@ -240,14 +240,16 @@ impl Worker<'_> {
             memory.startup.store(memory.used(), Relaxed);
         }
         memory.peak();
-        memory.measure_unseen(&env.config, &*engine.host);
+        // After a burst of buffers, new ones wander over the heap that it left, and make all of it resident again.
+        let is_wasteful = memory.measure_unseen(&env.config, &*engine.host) && self.upkeep.ticks.is_multiple_of(10);
         self.upkeep.idle_bytes = memory.pool.take_idle();
         if memory.pool.is_exhausted() {
             memory.pool.restore_ballast();
         }
         let allocated = memory.buffers.get() + memory.overhead.get();
         self.upkeep.allocated_peak = self.upkeep.allocated_peak.max(allocated);
-        if self.upkeep.allocated_peak > allocated + allocated / 8 + (1 << 20) || env.buffers_exceed(2, 0) {
+        if self.upkeep.allocated_peak > allocated + allocated / 8 + (1 << 20) || env.buffers_exceed(2, 0) || is_wasteful
+        {
             self.upkeep.allocated_peak = allocated;
             ebb_store::trim_malloc();
         }
