@@ -1,6 +1,9 @@
 //! The first bytes of the root of a hash, set or sorted set.
 
+use ebb_store::Body;
+
 use crate::bytes::{At, Fixed};
+use crate::table;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -39,12 +42,20 @@ pub fn is_table(root: &[u8]) -> bool {
     FORMAT.get(root) == Format::Table
 }
 
+/// Starts fetching a name's bucket, if there is a table.
+#[inline]
+pub fn prefetch(body: Body, name: &[u8]) {
+    if is_table(body.root()) {
+        table::prefetch(body, table::hash(body, name));
+    }
+}
+
 /// The number of members, in any format.
 #[inline(always)]
 pub fn len(root: &[u8]) -> usize {
     match root {
         [] => 0,
-        _ if is_table(root) => crate::table::len(root),
+        _ if is_table(root) => table::len(root),
         _ => COUNT.get(root).into(),
     }
 }

@@ -39,7 +39,7 @@ impl<'a> Field<'a> {
             (usize::from(bytes[0] >> 5) + 1, usize::from(bytes[0] >> 1 & 15) + 1, None)
         } else {
             let (first, value_len) = (varint::read(bytes, at), varint::read(bytes, at));
-            let deadline = (first & TIMED != 0).then(|| UnixMillis(varint::read(bytes, at) as i64));
+            let deadline = (first & TIMED != 0).then(|| UnixMillis(varint::read_long(bytes, at) as i64));
             (first as usize >> 2, value_len as usize, deadline)
         };
         let (name, rest) = bytes[*at..].split_at(name_len);
@@ -158,6 +158,11 @@ impl<'a> Members<'a> for Hash<'a> {
         self.live(map::find::<Entry>(self.body, name)?.1)
     }
 
+    #[inline]
+    fn prefetch(self, name: &[u8]) {
+        format::prefetch(self.body, name);
+    }
+
     fn iter(self) -> impl Iterator<Item = Field<'a>> {
         map::iter::<Entry>(self.body).filter_map(move |entry| self.live(entry))
     }
@@ -196,54 +201,61 @@ impl<'a> HashMut<'a> {
         Hash::at(self.body.view(), self.now)
     }
 
-    /// Where a field is stored, and whether it is live.
+    /// Where a field is stored, and what it holds.
     #[inline(always)]
-    fn find(&self, name: &[u8]) -> Option<(Spot, bool)> {
-        let (spot, entry) = map::find::<Entry>(self.body.view(), name)?;
-        Some((spot, self.view().live(entry).is_some()))
+    fn find(&self, name: &[u8]) -> Option<(Spot, Field<'_>)> {
+        map::find::<Entry>(self.body.view(), name).map(|(spot, entry)| (spot, Field::read(entry)))
     }
 
     /// Sets a field's value and deadline. Returns whether the field is new.
     pub fn insert(&mut self, field: Field) -> Result<bool, OutOfMemory> {
+        let found = self.find(field.name);
+        let is_new = found.as_ref().is_none_or(|(_, old)| old.is_expired(self.now));
+        self.put(field, found.map(|(spot, old)| (spot, old.deadline)))?;
+        Ok(is_new)
+    }
+
+    /// `old` is where the field is stored, and its deadline there.
+    #[inline(always)]
+    fn put(&mut self, field: Field, old: Option<(Spot, Option<UnixMillis>)>) -> Result<(), OutOfMemory> {
         let Field { name, value, deadline } = field;
-        let parts = &[&*field.header(), name, value];
-        let (draft, found) = (Draft { name, parts, deadline }, self.find(name));
-        let is_new = !matches!(found, Some((_, true)));
-        let was_stored = found.is_some();
-        match found {
-            Some((spot, _)) => map::replace::<Entry>(&mut self.body, spot, draft)?,
-            None => map::insert::<Entry>(&mut self.body, draft, None, MOST_PACKED)?,
+        let (parts, was_timed) = (&[&*field.header(), name, value], matches!(old, Some((_, Some(_)))));
+        match (old, Draft { name, parts, deadline }) {
+            (Some((spot, _)), draft) => map::replace::<Entry>(&mut self.body, spot, draft)?,
+            (None, draft) => map::insert::<Entry>(&mut self.body, draft, None, MOST_PACKED)?,
         }
         if deadline.is_some() && self.body.member_deadline().is_none_or(|due| deadline < Some(due)) {
             self.body.set_member_deadline(deadline);
-        } else if deadline.is_none() && was_stored {
-            self.tighten();
+        } else if deadline.is_none() && was_timed {
+            self.forget_deadline();
         }
-        Ok(is_new)
+        Ok(())
     }
 
     /// Returns whether the field is there.
     pub fn set_deadline(&mut self, name: &[u8], deadline: Option<UnixMillis>) -> Result<bool, OutOfMemory> {
-        let Some(field) = self.view().get(name) else { return Ok(false) };
-        self.body.reserve(field.value.len())?;
-        let value = SmallVec::<[u8; 256]>::from_slice(field.value);
-        self.insert(Field { name, value: &value, deadline })?;
+        let Some((spot, old)) = self.find(name).filter(|(_, old)| !old.is_expired(self.now)) else { return Ok(false) };
+        self.body.reserve(old.value.len())?;
+        let (value, old) = (SmallVec::<[u8; 256]>::from_slice(old.value), Some((spot, old.deadline)));
+        self.put(Field { name, value: &value, deadline }, old)?;
         Ok(true)
     }
 
     /// Returns whether the field was there.
     pub fn remove(&mut self, name: &[u8]) -> bool {
-        let Some((spot, true)) = self.find(name) else { return false };
+        let Some((spot, old)) = self.find(name).filter(|(_, old)| !old.is_expired(self.now)) else { return false };
+        let was_timed = old.deadline.is_some();
         map::remove(&mut self.body, spot);
-        self.tighten();
+        if was_timed {
+            self.forget_deadline();
+        }
         true
     }
 
-    /// Makes a packed hash's member deadline exact, so that one with no deadlines left is saved in the older format.
-    #[inline]
-    fn tighten(&mut self) {
-        if self.body.member_deadline().is_some() && self.view().is_packed() {
-            self.body.set_member_deadline(self.view().earliest_deadline());
+    /// Clears a packed hash's member deadline once no field has one, so that it is saved in the older format.
+    fn forget_deadline(&mut self) {
+        if self.view().is_packed() && Hash::new(self.body.view()).iter().all(|field| field.deadline.is_none()) {
+            self.body.set_member_deadline(None);
         }
     }
 

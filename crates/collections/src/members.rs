@@ -38,6 +38,9 @@ pub trait Members<'a>: Copy {
 
     fn get(self, name: &[u8]) -> Option<Self::Item>;
 
+    /// Starts fetching where a member would be, so that the cache misses of several lookups overlap.
+    fn prefetch(self, name: &[u8]);
+
     fn contains(self, name: &[u8]) -> bool {
         self.get(name).is_some()
     }

@@ -93,6 +93,11 @@ impl<'a> Members<'a> for Set<'a> {
         self.find(name).map(|(_, entry)| member(entry))
     }
 
+    #[inline]
+    fn prefetch(self, name: &[u8]) {
+        format::prefetch(self.0, name);
+    }
+
     fn iter(self) -> impl Iterator<Item = &'a [u8]> {
         map::iter::<Entry>(self.0).map(member)
     }

@@ -52,6 +52,17 @@ pub fn read(bytes: &[u8], at: &mut usize) -> u64 {
     value
 }
 
+/// The same, for a number that is likely to take several bytes. Its length needs no loop, should that be all that is used.
+#[inline(always)]
+pub fn read_long(bytes: &[u8], at: &mut usize) -> u64 {
+    const FLAGS: u64 = u64::from_le_bytes([MORE; 8]);
+    let word = bytes[*at..].first_chunk().map(|&word| u64::from_le_bytes(word));
+    let Some(word) = word.filter(|word| !word & FLAGS != 0) else { return read(bytes, at) };
+    let len = (!word & FLAGS).trailing_zeros() as usize / 8 + 1;
+    *at += len;
+    (0..8).fold(0, |value, index| value | (word >> (8 * index) & 0x7f) << (7 * index)) & ((1 << (7 * len)) - 1)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -62,6 +73,10 @@ mod tests {
             let (encoded, mut at) = (Varint::new(value), 0);
             assert_eq!(read(&encoded, &mut at), value);
             assert_eq!(at, encoded.len());
+            for padding in [0, 8] {
+                let (padded, mut end) = ([&*encoded, &[0xff; 8][..padding]].concat(), 0);
+                assert_eq!((read_long(&padded, &mut end), end), (value, at));
+            }
             assert_eq!(at as u32, (value | 1).ilog2() / 7 + 1);
         }
     }

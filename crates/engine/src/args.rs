@@ -85,13 +85,15 @@ impl<'a> Args<'a> {
         self.optional().ok_or(Error::SYNTAX)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self) -> Result<Key<'a>> {
         let name = self.bytes()?;
-        Ok(match self.first_hash {
-            Some(hash) if self.next == 2 => Key { name, hash },
-            _ => self.hasher.key(name),
-        })
+        Ok(Key { name, hash: self.first_hash.filter(|_| self.next == 2).unwrap_or_else(|| self.hash(name)) })
+    }
+
+    #[inline(never)]
+    fn hash(&self, name: &[u8]) -> KeyHash {
+        self.hasher.key(name).hash
     }
 
     pub fn keys(&mut self, count: usize) -> Result<Vec<Key<'a>>> {

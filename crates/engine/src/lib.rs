@@ -42,6 +42,7 @@ mod shard;
 mod stats;
 mod steward;
 mod sync;
+mod text;
 mod weighted;
 mod worker;
 

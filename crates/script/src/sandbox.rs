@@ -102,7 +102,7 @@ impl Sandbox {
         let vm = self.vm()?;
         let environment = vm.environment;
         vm.state.context().deadline.set(timeout.map(|timeout| server.clock() + timeout));
-        vm.state.context().registered.replace(Some(Vec::new()));
+        vm.state.context().registered.replace(Some(Default::default()));
         let result = vm.enter(Some(server), limit, |lua| {
             environment.set_loading(lua, true);
             lua.push_kept(chunk);
@@ -110,7 +110,7 @@ impl Sandbox {
         });
         vm.maintain(|lua| environment.set_loading(lua, false));
         vm.state.context().deadline.set(None);
-        let functions = vm.state.context().registered.take().unwrap_or_default();
+        let (functions, _) = vm.state.context().registered.take().unwrap_or_default();
         self.release([chunk]);
         if let Err(failure) = result {
             self.release(functions.iter().map(|function| function.slot));

@@ -1,18 +1,18 @@
 //! A run of elements with a gap on each side: the root of a small list, or one link of a large one.
 //!
 //! ```text
-//! count  start  end  has spills  [previous  next]  gap  elements  gap
-//!   2      2     2       1           4       4
+//! count  start  end  has spills  gap  elements  gap
+//!   2      2     2       1
 //! ```
 //!
-//! A push fills a gap and a pop widens one, so neither moves the other elements. The root has no neighbours.
+//! A push fills a gap and a pop widens one, so neither moves the other elements.
 
 use std::ops::Range;
 
 use ebb_store::{BodyMut, NodeId};
 
-use super::End;
 use super::element::{Element, Elements, Encoded};
+use super::{End, chain};
 use crate::bytes::{self, At};
 
 pub const COUNT: At<u16> = At::new(0);
@@ -20,22 +20,10 @@ const START: At<u16> = At::new(COUNT.end());
 const STOP: At<u16> = At::new(START.end());
 /// Whether an element was ever spilled, so that most chunks are freed unread.
 const HAS_SPILLS: At<u8> = At::new(STOP.end());
-const PREVIOUS: At<NodeId> = At::new(HAS_SPILLS.end());
-const NEXT: At<NodeId> = At::new(PREVIOUS.end());
+const HEADER: usize = HAS_SPILLS.end();
 
 /// The most bytes of elements in a chunk.
 pub const FULL: usize = 8000;
-
-#[inline(always)]
-fn header_len(node: NodeId) -> usize {
-    if node == NodeId::ROOT { HAS_SPILLS.end() } else { NEXT.end() }
-}
-
-/// Where a chunk names its neighbour on one side.
-#[inline(always)]
-pub fn link(toward: End) -> At<NodeId> {
-    if toward == End::Head { PREVIOUS } else { NEXT }
-}
 
 #[inline(always)]
 pub fn count(chunk: &[u8]) -> usize {
@@ -76,26 +64,20 @@ pub fn spills(chunk: &[u8]) -> Vec<NodeId> {
     }
 }
 
-/// Makes a node into a chunk of nothing, with no neighbours.
+/// Makes a node into a chunk of nothing.
 pub fn reset(body: &mut BodyMut, node: NodeId) {
-    let len = header_len(node);
-    describe(body.splice(node, 0..body.get(node).len(), len), len..len, 0);
-}
-
-pub fn add(body: &mut BodyMut) -> NodeId {
-    let node = body.add_node(NEXT.end());
-    reset(body, node);
-    node
+    describe(body.splice(node, 0..body.get(node).len(), HEADER), HEADER..HEADER, 0);
+    chain::note_count(body, node, 0);
 }
 
 /// Gives a chunk `count` elements, already encoded, in place of its own.
 pub fn refill(body: &mut BodyMut, node: NodeId, run: &[u8], count: usize) {
-    let start = header_len(node);
-    bytes::write(body, node, start..body.get(node).len(), &[run]);
+    bytes::write(body, node, HEADER..body.get(node).len(), &[run]);
     let has_spills = Elements { rest: run, from: End::Head }.any(|it| it.spill().is_some());
     let chunk = body.get_mut(node);
-    describe(chunk, start..start + run.len(), count);
+    describe(chunk, HEADER..HEADER + run.len(), count);
     HAS_SPILLS.set(chunk, has_spills.into());
+    chain::note_count(body, node, count);
 }
 
 /// The gap that is worth keeping beside `used` bytes. A short list has none.
@@ -106,14 +88,14 @@ fn slack(node: NodeId, used: usize) -> usize {
 
 /// The widths of the gaps at the head and the tail.
 #[inline(always)]
-fn gaps(chunk: &[u8], node: NodeId) -> [usize; 2] {
-    [span(chunk).start - header_len(node), chunk.len() - span(chunk).end]
+fn gaps(chunk: &[u8]) -> [usize; 2] {
+    [span(chunk).start - HEADER, chunk.len() - span(chunk).end]
 }
 
 pub fn set_gaps(body: &mut BodyMut, node: NodeId, [head, tail]: [usize; 2]) {
     let chunk = body.get(node);
     let (old, old_len, count) = (span(chunk), chunk.len(), count(chunk));
-    let start = header_len(node) + head;
+    let start = HEADER + head;
     let len = start + old.len() + tail;
     body.splice(node, old_len..old_len, len.saturating_sub(old_len));
     let chunk = body.get_mut(node);
@@ -132,10 +114,10 @@ pub fn has_room(chunk: &[u8], element: &Encoded) -> bool {
 pub fn push(body: &mut BodyMut, node: NodeId, end: End, element: &Encoded) {
     let size = element.size();
     let mut chunk = body.get_mut(node);
-    if gaps(chunk, node)[end as usize] < size {
+    if gaps(chunk)[end as usize] < size {
         let used = span(chunk).len() + size;
         let slack = slack(node, used).min(FULL - used);
-        let mut gaps = gaps(chunk, node).map(|gap| gap.min(slack));
+        let mut gaps = gaps(chunk).map(|gap| gap.min(slack));
         gaps[end as usize] = size + slack;
         set_gaps(body, node, gaps);
         chunk = body.get_mut(node);
@@ -146,8 +128,10 @@ pub fn push(body: &mut BodyMut, node: NodeId, end: End, element: &Encoded) {
         End::Tail => (stop, start..stop + size),
     };
     element.write(&mut chunk[at..at + size]);
-    describe(chunk, span, count(chunk) + 1);
+    let count = count(chunk) + 1;
+    describe(chunk, span, count);
     HAS_SPILLS.update(chunk, |has| has | u8::from(element.is_spilled()));
+    chain::note_count(body, node, count);
 }
 
 /// Takes `count` elements of `size` bytes in all from one end, but not the nodes that they spilled to.
@@ -156,11 +140,12 @@ pub fn cut(body: &mut BodyMut, node: NodeId, end: End, count: usize, size: usize
     let chunk = body.get_mut(node);
     let Range { start, end: stop } = span(chunk);
     let span = if end == End::Head { start + size..stop } else { start..stop - size };
-    let used = span.len();
-    describe(chunk, span, self::count(chunk) - count);
+    let (used, left) = (span.len(), self::count(chunk) - count);
+    describe(chunk, span, left);
     if chunk.len() - used > 3 * slack(node, used) + 128 {
         set_gaps(body, node, [0, 0]);
     }
+    chain::note_count(body, node, left);
 }
 
 /// Puts an element in place of the one at `index`, or in front of it. The chunk may be left overfull.
@@ -174,6 +159,7 @@ pub fn put(body: &mut BodyMut, node: NodeId, index: usize, replaces: bool, eleme
     let stop = span.end - old_size + element.size();
     describe(chunk, span.start..stop, count + usize::from(!replaces));
     HAS_SPILLS.update(chunk, |has| has | u8::from(element.is_spilled()));
+    chain::note_count(body, node, count + usize::from(!replaces));
     if let Some(spill) = spill {
         body.remove_node(spill);
     }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::chunk::{self, FULL};
 use super::element::Encoded;
-use super::{End, HEAD, LEN, List, NONE, TAIL};
+use super::{End, List, chain};
 use crate::bytes;
 
 /// About what an element costs beyond its bytes.
@@ -60,7 +60,7 @@ impl<'a> ListMut<'a> {
             let taken = count.min(chunk::count(bytes));
             if taken == chunk::count(bytes) {
                 chunk::spills(bytes).into_iter().for_each(|spill| self.0.remove_node(spill));
-                self.unlink(node);
+                chain::remove(&mut self.0, node);
             } else {
                 let (mut size, mut spills) = (0, SmallVec::<[NodeId; 4]>::new());
                 for element in chunk::elements(bytes, end).take(taken) {
@@ -179,7 +179,7 @@ impl<'a> ListMut<'a> {
             let joined = if side == End::Head { [own, run] } else { [run, own] }.concat();
             chunk::refill(&mut self.0, heir, &joined, own_count + count);
         }
-        self.unlink(node);
+        chain::remove(&mut self.0, node);
     }
 
     fn clear(&mut self) {
@@ -192,7 +192,7 @@ impl<'a> ListMut<'a> {
     #[inline(always)]
     fn count_in(&mut self, node: NodeId, change: i64) {
         if node != NodeId::ROOT {
-            LEN.update(self.0.get_mut(NodeId::ROOT), |len| len.wrapping_add_signed(change));
+            chain::LEN.update(self.0.get_mut(NodeId::ROOT), |len| len.wrapping_add_signed(change));
         }
     }
 
@@ -218,33 +218,14 @@ impl<'a> ListMut<'a> {
     #[cold]
     fn add_chunk(&mut self, node: NodeId, side: End) -> (NodeId, NodeId) {
         let node = if node == NodeId::ROOT { self.unpack() } else { node };
-        let (added, beyond) = (chunk::add(&mut self.0), chunk::link(side).get(self.0.get(node)));
-        self.join(node, side, added);
-        self.join(added, side, beyond);
-        (node, added)
-    }
-
-    fn unlink(&mut self, node: NodeId) {
-        let [previous, next] = [End::Head, End::Tail].map(|side| chunk::link(side).get(self.0.get(node)));
-        self.join(previous, End::Tail, next);
-        self.0.remove_node(node);
-    }
-
-    /// Makes `other` the neighbour of `node` on one side. Either may be [`NONE`], which makes the other an end.
-    fn join(&mut self, node: NodeId, side: End, other: NodeId) {
-        for (from, side, to) in [(node, side, other), (other, side.opposite(), node)] {
-            let link = if from == NONE { side.opposite().anchor() } else { chunk::link(side) };
-            link.set(self.0.get_mut(from), to);
-        }
+        (node, chain::add(&mut self.0, Some(node), side))
     }
 
     fn unpack(&mut self) -> NodeId {
-        let ((run, count), node) = (self.copy_run(NodeId::ROOT), chunk::add(&mut self.0));
+        let (run, count) = self.copy_run(NodeId::ROOT);
+        chain::start(&mut self.0, count);
+        let node = chain::add(&mut self.0, None, End::Tail);
         chunk::refill(&mut self.0, node, &run, count);
-        let root = self.0.splice(NodeId::ROOT, 0..self.0.get(NodeId::ROOT).len(), TAIL.end());
-        LEN.set(root, count as u64);
-        HEAD.set(root, node);
-        TAIL.set(root, node);
         node
     }
 
@@ -256,7 +237,7 @@ impl<'a> ListMut<'a> {
             && chunk::span(self.0.get(node)).len() < FULL / 2
         {
             let (run, count) = self.copy_run(node);
-            self.0.remove_node(node);
+            chain::finish(&mut self.0, node);
             chunk::reset(&mut self.0, NodeId::ROOT);
             chunk::refill(&mut self.0, NodeId::ROOT, &run, count);
         }

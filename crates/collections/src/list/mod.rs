@@ -1,8 +1,8 @@
 //! Lists: byte strings in the order that they were put in.
 //!
-//! A small one is a single [`chunk`] in the root. A large one is a doubly linked chain of chunks, none of them empty,
-//! and its root holds a count of zero, the length and both ends.
+//! A small one is a single [`chunk`] in the root. A large one is a doubly linked [`chain`] of chunks, none of them empty.
 
+mod chain;
 mod chunk;
 mod edit;
 mod element;
@@ -11,13 +11,6 @@ use ebb_store::{Body, NodeId};
 
 pub use self::edit::ListMut;
 use self::element::Elements;
-use crate::bytes::At;
-
-const LEN: At<u64> = At::new(chunk::COUNT.end());
-const HEAD: At<NodeId> = At::new(LEN.end());
-const TAIL: At<NodeId> = At::new(HEAD.end());
-/// What lies beyond either end of the chain.
-const NONE: NodeId = NodeId::ROOT;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
@@ -29,12 +22,6 @@ impl End {
     #[inline(always)]
     pub fn opposite(self) -> Self {
         if self == Self::Head { Self::Tail } else { Self::Head }
-    }
-
-    /// Where the root of a large list names the chunk at this end.
-    #[inline(always)]
-    fn anchor(self) -> At<NodeId> {
-        if self == Self::Head { HEAD } else { TAIL }
     }
 }
 
@@ -51,7 +38,7 @@ impl<'a> List<'a> {
     pub fn len(self) -> usize {
         match self.0.root() {
             [] => 0,
-            root if self.is_chained() => LEN.get(root) as usize,
+            root if self.is_chained() => chain::LEN.get(root) as usize,
             root => chunk::count(root),
         }
     }
@@ -97,29 +84,23 @@ impl<'a> List<'a> {
 
     #[inline(always)]
     fn chunk_at(self, end: End) -> NodeId {
-        if self.is_chained() { end.anchor().get(self.0.root()) } else { NodeId::ROOT }
+        if self.is_chained() { chain::chunk_at(self.0.root(), end) } else { NodeId::ROOT }
     }
 
     #[inline(always)]
     fn neighbour(self, node: NodeId, toward: End) -> Option<NodeId> {
-        let neighbour = (node != NodeId::ROOT).then(|| chunk::link(toward).get(self.0.get(node)));
-        neighbour.filter(|&neighbour| neighbour != NONE)
+        (node != NodeId::ROOT).then(|| chain::neighbour(self.0, node, toward))?
     }
 
     /// The chunk of an element that exists, and its index there. It is found from the nearer end.
     fn locate(self, index: usize) -> (NodeId, usize) {
-        let (from, mut skipped) = match self.len() - 1 - index {
-            after if after < index => (End::Tail, after),
-            _ => (End::Head, index),
-        };
-        let mut node = self.chunk_at(from);
-        loop {
-            let bytes = self.0.get(node);
-            let count = chunk::count(bytes);
-            if skipped < count {
-                return (node, if from == End::Head { skipped } else { count - 1 - skipped });
+        match self.len() - 1 - index {
+            _ if !self.is_chained() => (NodeId::ROOT, index),
+            after if after < index => {
+                let (node, after) = chain::skip(self.0, End::Tail, after);
+                (node, chunk::count(self.0.get(node)) - 1 - after)
             }
-            (node, skipped) = (chunk::link(from.opposite()).get(bytes), skipped - count);
+            _ => chain::skip(self.0, End::Head, index),
         }
     }
 }

@@ -98,6 +98,8 @@ impl<'a> SortedSet<'a> {
 
     /// The ranks of the members whose scores lie between two bounds.
     pub fn ranks_by_score(self, min: Bound<f64>, max: Bound<f64>) -> Range<usize> {
+        let unless = |bound, all: f64| if bound == Bound::Included(all) { Bound::Unbounded } else { bound };
+        let (min, max) = (unless(min, f64::NEG_INFINITY), unless(max, f64::INFINITY));
         self.ranks(min, max, |score, after_ties| Target { score: Some(score), member: None, after_ties })
     }
 
@@ -173,6 +175,11 @@ impl<'a> Members<'a> for SortedSet<'a> {
 
     fn get(self, member: &[u8]) -> Option<Scored<'a>> {
         self.find(member).map(|(_, entry)| entry.scored(self.0))
+    }
+
+    #[inline]
+    fn prefetch(self, name: &[u8]) {
+        format::prefetch(self.0, name);
     }
 
     fn iter(self) -> impl Iterator<Item = Scored<'a>> {

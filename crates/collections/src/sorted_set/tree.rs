@@ -78,7 +78,8 @@ fn up(body: Body, node: NodeId) -> Option<(NodeId, usize)> {
 
 /// Goes down to a leaf, through the children that `choose` picks.
 #[inline(always)]
-fn descend(body: Body, mut node: NodeId, mut choose: impl FnMut(&[Child]) -> usize) -> NodeId {
+fn descend(body: Body, mut choose: impl FnMut(&[Child]) -> usize) -> NodeId {
+    let mut node = ANCHOR.get(body.root());
     loop {
         let bytes = body.get(node);
         if is_leaf(bytes) {
@@ -89,22 +90,29 @@ fn descend(body: Body, mut node: NodeId, mut choose: impl FnMut(&[Child]) -> usi
     }
 }
 
+fn first_entry(body: Body<'_>, mut node: NodeId) -> run::Entry<'_> {
+    loop {
+        match body.get(node) {
+            leaf if is_leaf(leaf) => return run::Entry::at(leaf, HEADER),
+            branch => node = NODE.get(&children(branch)[0]),
+        }
+    }
+}
+
 /// The leaf where the members before `target` end.
 #[inline]
 pub fn leaf_for(body: Body, target: Target) -> NodeId {
     let starts_before = |child: &Child| match target.compare_score(FLOOR.get(child)) {
-        Ordering::Equal => run::entries(body, descend(body, NODE.get(child), |_| 0))
-            .next()
-            .is_some_and(|first| target.follows(body, first)),
+        Ordering::Equal => target.follows(body, first_entry(body, NODE.get(child))),
         order => order.is_lt(),
     };
-    descend(body, ANCHOR.get(body.root()), |children| children[1..].partition_point(starts_before))
+    descend(body, |children| children[1..].partition_point(starts_before))
 }
 
 /// The leaf of the member at `rank`, and the member's index there.
 pub fn select(body: Body, mut rank: usize) -> (NodeId, usize) {
     let mut total = table::len(body.root());
-    let leaf = descend(body, ANCHOR.get(body.root()), |children| {
+    let leaf = descend(body, |children| {
         let sizes = children.iter().map(|child| SIZE.get(child) as usize).enumerate();
         let is_late = rank > total / 2;
         let mut skipped = if is_late { total - 1 - rank } else { rank };

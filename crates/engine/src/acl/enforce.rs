@@ -30,7 +30,9 @@ impl Login {
     /// Takes up the present rights of the user of this name. Returns whether there is one.
     pub fn look_up(&mut self, users: &Users, name: &[u8]) -> bool {
         let Some(user) = users.get(name) else { return false };
-        (self.is_limited, self.user) = (!user.is_unlimited(), Some(user.clone()));
+        if self.user.as_ref().is_none_or(|known| !Arc::ptr_eq(known, user)) {
+            (self.is_limited, self.user) = (!user.is_unlimited(), Some(user.clone()));
+        }
         true
     }
 

@@ -11,6 +11,8 @@ use crate::memory::Meter;
 
 /// The size of a buffer that has not had to grow.
 const USUAL: usize = 16 * 1024;
+/// The size for a pipeline of long commands, which would otherwise get a write for every few.
+const WIDE: usize = 96 * 1024;
 /// The most commands that are parsed together, and so run in one turn.
 const WINDOW: usize = 256;
 
@@ -64,6 +66,12 @@ impl Input {
         self.consumed > USUAL
     }
 
+    /// Whether it has a usual buffer's worth of commands, so long that a wide one's would still run in one turn.
+    #[inline]
+    pub fn deserves_width(&self) -> bool {
+        self.filled >= USUAL && self.window.len() * (WIDE / WINDOW) < self.filled
+    }
+
     /// Whether it ends in the middle of the next command to run.
     #[inline]
     pub fn is_starved(&self) -> bool {
@@ -101,14 +109,14 @@ impl Input {
 
     /// Makes room to read into if that is cheap, or else returns the size to grow to.
     #[inline]
-    pub fn make_room(&mut self) -> Option<usize> {
+    pub fn make_room(&mut self, is_wide: bool) -> Option<usize> {
         // Moving no more than is dropped keeps the cost linear.
         if self.consumed > 0 && self.len() <= self.consumed {
             self.drop_consumed();
         }
-        let len = self.bytes.len();
-        if len < USUAL {
-            self.resize(USUAL);
+        let (len, least) = (self.bytes.len(), if is_wide { WIDE } else { USUAL });
+        if len < least {
+            self.resize(least);
         }
         // A declared length allocates nothing until its bytes arrive: growth is by a factor of what has.
         (self.filled == self.bytes.len()).then(|| match self.parser.awaited_len() {

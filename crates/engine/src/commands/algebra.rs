@@ -78,11 +78,10 @@ impl<'a> Source<'a> {
         const FEW: usize = 16;
         // Beyond this a copy no longer fits in the processor's caches.
         const MANY: usize = 1 << 16;
-        let is_searched_in_runs = self.members.is_some_and(|members| members.either(Set::is_packed, |_| true));
         if let (Some(set), Some(_)) = (self.integers(), asker.integers()) {
             let mut has = set.rising_test();
             Box::new(move |member| has(member).then_some(1.0))
-        } else if is_searched_in_runs && (FEW..MANY.min(4 * count)).contains(&self.len()) {
+        } else if (FEW..MANY.min(3 * count)).contains(&self.len()) {
             let mut scores = HashMap::with_capacity(self.len());
             self.iter().for_each(|Scored { member, score }| _ = scores.insert(member, score));
             Box::new(move |member| scores.get(member).copied())

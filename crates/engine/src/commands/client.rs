@@ -1,11 +1,11 @@
 //! CLIENT: looking at connections, and steering them.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use super::prelude::*;
 use crate::client::{Client, ClientId, ReplyMode, Role};
 use crate::host::Nanos;
+use crate::text::Text;
 
 /// The slow log and ACL LOG keep a copy of a client's name with each entry.
 const MAX_NAME_LEN: usize = 4096;
@@ -46,7 +46,7 @@ fn describe(cx: &Context, client: &Client, out: &mut String) {
     ];
     let flags: String = flags.into_iter().filter_map(|(applies, flag)| applies.then_some(flag)).collect();
     let (now, unsent) = (cx.db.env.time.uptime, status.output_len + mail);
-    let fields: [(&str, &dyn std::fmt::Display); _] = [
+    let fields: [(&str, &dyn Text); _] = [
         ("id", &client.id.0),
         ("addr", &peer.address),
         ("laddr", &peer.local_address),
@@ -84,7 +84,12 @@ fn describe(cx: &Context, client: &Client, out: &mut String) {
         ("tot-net-out", &status.bytes_out),
         ("tot-cmds", &status.commands),
     ];
-    fields.iter().for_each(|(name, value)| _ = write!(out, "{name}={value} "));
+    out.reserve(512);
+    for (name, value) in fields {
+        out.extend([name, "="]);
+        value.add_to(out);
+        out.push(' ');
+    }
     out.replace_range(out.len() - 1.., "\n");
 }
 

@@ -1,6 +1,6 @@
 //! INFO, with Redis's sections and field names.
 
-use std::fmt::{Display, Write};
+use std::fmt::Write;
 
 use super::memory::{Usage, ratio};
 use super::prelude::*;
@@ -10,16 +10,17 @@ use crate::config::{Directive, Supervisor};
 use crate::host::Nanos;
 use crate::pubsub::Topic;
 use crate::stats::Stat;
+use crate::text::Text;
 
 pub struct Report {
     text: String,
 }
 
 impl Report {
-    pub fn field(&mut self, name: &str, value: impl Display) {
+    pub fn field(&mut self, name: &str, value: impl Text) {
         self.text.extend([name, ":"]);
         let start = self.text.len();
-        _ = write!(self.text, "{value}");
+        value.add_to(&mut self.text);
         // A path may hold anything, and must not be able to add a field.
         if self.text.as_bytes()[start..].iter().any(|byte| matches!(byte, b'\r' | b'\n')) {
             let value = self.text.split_off(start);

@@ -26,7 +26,8 @@ fn top_level(names: &Names) -> impl Iterator<Item = &'static Command> {
 fn write_flags(reply: &mut Reply, prefix: &str, flags: impl Named) {
     reply.set(flags.iter_names().count());
     for (name, _) in flags.iter_names() {
-        reply.status(if name.len() == 2 { name.to_owned() } else { format!("{prefix}{}", name.to_lowercase()) });
+        let letters = name.bytes().map(|letter| if name.len() == 2 { letter } else { letter.to_ascii_lowercase() });
+        reply.status(prefix.bytes().chain(letters).collect::<smallvec::SmallVec<[u8; 32]>>());
     }
 }
 

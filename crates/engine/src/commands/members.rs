@@ -81,8 +81,19 @@ pub fn get<C: Collection>(cx: &mut Context, args: &mut Args) -> Result {
 pub fn get_many<C: Collection>(cx: &mut Context, args: &mut Args) -> Result {
     let members = C::read(cx.db, args.key()?)?;
     cx.reply.array(args.remaining());
-    args.rest().for_each(|name| write_detail_of::<C>(cx.reply, members, name));
+    for_each_prefetched(members, args, |name| write_detail_of::<C>(cx.reply, members, name));
     Ok(())
+}
+
+/// Visits the remaining arguments, which are about to be looked for among `members`.
+pub fn for_each_prefetched<'a>(members: Option<impl Members<'a>>, args: &mut Args, mut visit: impl FnMut(&[u8])) {
+    let names = args.rest();
+    let mut ahead = names.clone().inspect(|name| members.into_iter().for_each(|members| members.prefetch(name)));
+    ahead.by_ref().take(4).for_each(drop);
+    for name in names {
+        visit(name);
+        ahead.next();
+    }
 }
 
 #[inline(always)]

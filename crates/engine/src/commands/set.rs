@@ -84,7 +84,7 @@ fn move_member(cx: &mut Context, args: &mut Args) -> Result {
 fn contains_each(cx: &mut Context, args: &mut Args) -> Result {
     let set = Sets::read(cx.db, args.key()?)?;
     cx.reply.array(args.remaining());
-    args.rest().for_each(|member| cx.reply.flag(set.is_some_and(|set| set.contains(member))));
+    members::for_each_prefetched(set, args, |member| cx.reply.flag(set.is_some_and(|set| set.contains(member))));
     Ok(())
 }
 

@@ -116,8 +116,11 @@ fn destination(request: Request) -> Option<usize> {
     found
 }
 
+/// A copy of an element, which if short needs no allocation.
+type Bytes = smallvec::SmallVec<[u8; 24]>;
+
 /// Copies of the elements that are wanted, in their final order.
-fn select(cx: &mut Context, key: Key, options: &mut Options) -> Result<Vec<Vec<u8>>> {
+fn select(cx: &mut Context, key: Key, options: &mut Options) -> Result<Vec<Bytes>> {
     let Some(found) = cx.db.find(key, Look::Read) else { return Ok(Vec::new()) };
     let (body, kind) = (cx.db.body(&found), found.place.kind());
     // A set has no order of its own, and what is stored or given to a script must not depend on chance.
@@ -130,17 +133,17 @@ fn select(cx: &mut Context, key: Key, options: &mut Options) -> Result<Vec<Vec<u
         Kind::List => {
             let (list, from) = (List::new(body), if is_reversed { End::Tail } else { End::Head });
             let window = window(list.len());
-            list.iter_at(from, window.start).take(window.len()).map(Vec::from).collect()
+            list.iter_at(from, window.start).take(window.len()).map(Bytes::from_slice).collect()
         }
         Kind::Set => {
             let window = window(Set::new(body).len());
-            Set::new(body).iter().take(window.end).skip(window.start).map(Vec::from).collect()
+            Set::new(body).iter().take(window.end).skip(window.start).map(Bytes::from_slice).collect()
         }
         Kind::SortedSet => {
             let set = SortedSet::new(body);
             let Range { start, end } = window(set.len());
             let ranks = if is_reversed { set.len() - end..set.len() - start } else { start..end };
-            set.range(ranks, is_reversed).map(|scored| scored.member.to_vec()).collect()
+            set.range(ranks, is_reversed).map(|scored| Bytes::from_slice(scored.member)).collect()
         }
         _ => return Err(Error::WRONG_TYPE),
     };
@@ -152,7 +155,7 @@ fn select(cx: &mut Context, key: Key, options: &mut Options) -> Result<Vec<Vec<u
             let is_own = matches!(by, Pattern::Element);
             let weight = by.look_up(cx.db, element).filter(|_| !is_own);
             room = room.checked_sub(weight.map_or(0, <[u8]>::len)).ok_or_else(|| err!("the weights are too large"))?;
-            Ok(weight.map(Vec::from))
+            Ok(weight.map(Bytes::from_slice))
         }),
         Some(by) => order(elements, options, |element| by.look_up(cx.db, element).map_or(Ok(0.0), score)),
     }
@@ -164,13 +167,13 @@ fn score(text: &[u8]) -> Result<f64> {
 
 /// Sorts by weight, then by the elements' own bytes, and applies LIMIT.
 fn order<W: PartialOrd>(
-    elements: Vec<Vec<u8>>,
+    elements: Vec<Bytes>,
     options: &Options,
     mut weigh: impl FnMut(&[u8]) -> Result<W>,
-) -> Result<Vec<Vec<u8>>> {
+) -> Result<Vec<Bytes>> {
     let weighed = elements.into_iter().map(|element| Ok((weigh(&element)?, element)));
     let mut weighed = weighed.collect::<Result<Vec<_>>>()?;
-    let compare = |a: &(W, Vec<u8>), b: &(W, Vec<u8>)| {
+    let compare = |a: &(W, Bytes), b: &(W, Bytes)| {
         let order = a.partial_cmp(b).expect("no weight is NaN");
         if options.descending { order.reverse() } else { order }
     };

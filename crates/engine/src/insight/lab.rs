@@ -135,6 +135,8 @@ pub struct Lab {
     sizes: Sizes,
     /// Findings that the server's counters have yet to leave room for.
     owed: [f64; 5],
+    /// Databases of which it knows nothing, since no event has come after they were emptied.
+    forgotten: Vec<DbId>,
     events: Vec<Event>,
     steps: Vec<(KeyId, Nanos, Step)>,
 }
@@ -216,6 +218,7 @@ impl Lab {
     fn take_events(&mut self) {
         let weight = 1.0 / self.rate.share();
         for event in self.events.drain(..) {
+            self.forgotten.clear();
             match event.what {
                 Happening::Hit(..) => self.recent.followed_reads += 1.0,
                 Happening::Miss(_) | Happening::MissWhenFull(_) => {
@@ -273,7 +276,9 @@ impl Lab {
 
     pub fn forget(&mut self, databases: &[DbId], is_all: bool) {
         self.catalog.forget_all_absent();
-        if is_all {
+        if std::mem::replace(&mut self.forgotten, databases.to_vec()) == databases {
+            return;
+        } else if is_all {
             self.miniatures.iter_mut().for_each(Miniature::clear);
         }
         self.retain(|id| !is_all && !databases.contains(&id.db()));

@@ -57,6 +57,8 @@ pub struct Connection {
     /// Its last commands were longer than their replies, so running more frees memory.
     pub(super) is_thrifty: bool,
     pub(super) is_paused: bool,
+    /// It sends long pipelines of long commands.
+    pub(super) is_wide: bool,
 }
 
 impl Connection {
@@ -86,6 +88,7 @@ impl Connection {
             is_admitted: false,
             is_thrifty: false,
             is_paused: false,
+            is_wide: false,
             session,
         }
     }

@@ -39,9 +39,10 @@ impl Worker<'_> {
             return;
         }
         let mut input = connection.input.take().or_else(|| self.spare_inputs.pop()).unwrap_or_default();
+        let is_wide = connection.is_wide && !self.db.env.buffers_exceed(4, 0);
         // The rest of a request that overran the buffer has usually come too. Taking it now keeps few half read.
         for _ in 0..READS {
-            if input.make_room().is_some_and(|size| !self.grow(connection, &mut input, size)) {
+            if input.make_room(is_wide).is_some_and(|size| !self.grow(connection, &mut input, size)) {
                 break;
             }
             self.read(connection, &mut input, source);
@@ -50,7 +51,6 @@ impl Worker<'_> {
                 break;
             }
         }
-
         connection.input = Some(input);
     }
 
@@ -123,6 +123,7 @@ impl Worker<'_> {
         let (engine, session) = (self.db.env.engine, &connection.session);
         if let Some(input) = &mut connection.input {
             input.parse(&self.db.env, self.limits(session.authenticated));
+            connection.is_wide = session.authenticated && input.deserves_width();
             let hints = input.ready().iter().map(|parsed| engine.hint(session.db, parsed.hash?));
             connection.position = self.lookahead.extend(hints);
         }

@@ -144,7 +144,8 @@ impl<'e> Worker<'e> {
                         return Stop::Until(until);
                     }
                 }
-                Err(unresolved) => cx.refuse_unresolved(unresolved, request),
+                // A copy of its own, or the usual path would build the request in memory too.
+                Err(unresolved) => cx.refuse_unresolved(unresolved, request.skip(0)),
             }
             input.advance();
             connection.commands += 1;

@@ -26,7 +26,8 @@ pub extern "C-unwind" fn register_function(mut lua: Lua) -> Results {
 
 fn register(lua: &mut Lua) -> Result<(), &'static str> {
     let mut registered = lua.context().registered.borrow_mut();
-    let functions = registered.as_mut().ok_or("redis.register_function can only be called on FUNCTION LOAD command")?;
+    let (functions, names) =
+        registered.as_mut().ok_or("redis.register_function can only be called on FUNCTION LOAD command")?;
     let Declaration { name, description, flags } = match lua.top() {
         1 => named_arguments(lua)?,
         2 => positional_arguments(lua)?,
@@ -36,7 +37,7 @@ fn register(lua: &mut Lua) -> Result<(), &'static str> {
         return Err("function name and description are too long");
     }
     let name = identifier(&name)?;
-    if functions.iter().any(|function| function.name.eq_ignore_ascii_case(&name)) {
+    if !names.insert(name.to_ascii_lowercase()) {
         return Err("Function already exists in the library");
     }
     if functions.len() == MAX_FUNCTIONS {

@@ -1,6 +1,7 @@
 //! What Rust keeps beside an interpreter, for the functions that scripts call.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use ebb_resp::{OwnedRequest, Protocol, Reply};
@@ -35,8 +36,8 @@ pub struct Context {
     pub protocol: Cell<Protocol>,
     /// The state of `math.random`.
     pub random: Cell<u64>,
-    /// The functions of the library that is loading, if one is.
-    pub registered: RefCell<Option<Vec<Function>>>,
+    /// The functions of the library that is loading, if one is, and their names in lower case.
+    pub registered: RefCell<Option<(Vec<Function>, HashSet<String>)>>,
     /// When to stop the run, on the server's clock.
     pub deadline: Cell<Option<Duration>>,
     pub(super) stop: Cell<Option<Stop>>,

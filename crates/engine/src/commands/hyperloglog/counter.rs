@@ -97,19 +97,20 @@ impl<'a> Counter<'a> {
     }
 }
 
+/// By reference, since loops over arrays that are passed by value are not vectorised.
 #[inline(always)]
-fn unpack([low, middle, high]: [u8; 3]) -> [u8; 4] {
+fn unpack([low, middle, high]: &[u8; 3]) -> [u8; 4] {
     [low & 63, (low >> 6 | middle << 2) & 63, (middle >> 4 | high << 4) & 63, high >> 2]
 }
 
 #[inline(always)]
-fn pack([a, b, c, d]: [u8; 4]) -> [u8; 3] {
+fn pack([a, b, c, d]: &[u8; 4]) -> [u8; 3] {
     [a | b << 6, b >> 2 | c << 4, c >> 4 | d << 2]
 }
 
 #[multiversion(targets("x86_64+avx2+popcnt"))]
 fn merge_dense(dense: &[u8], registers: &mut Registers) {
-    for (old, &packed) in registers.as_chunks_mut::<4>().0.iter_mut().zip(dense.as_chunks().0) {
+    for (old, packed) in registers.as_chunks_mut::<4>().0.iter_mut().zip(dense.as_chunks().0) {
         let new = unpack(packed);
         *old = [old[0].max(new[0]), old[1].max(new[1]), old[2].max(new[2]), old[3].max(new[3])];
     }
@@ -117,7 +118,7 @@ fn merge_dense(dense: &[u8], registers: &mut Registers) {
 
 #[multiversion(targets("x86_64+avx2+popcnt"))]
 fn write_dense(registers: &Registers, dense: &mut [u8]) {
-    for (&four, packed) in registers.as_chunks().0.iter().zip(dense.as_chunks_mut().0) {
+    for (four, packed) in registers.as_chunks().0.iter().zip(dense.as_chunks_mut().0) {
         *packed = pack(four);
     }
 }
@@ -139,12 +140,12 @@ pub fn make_dense(entry: &mut Entry) -> Result {
 pub fn raise(entry: &mut Entry, (index, value): (usize, u8), sparse_limit: usize) -> Result<bool> {
     let counter = Counter::of(entry)?;
     let Some(runs) = counter.sparse() else {
-        let mut four = unpack(counter.0[HEADER..].as_chunks().0[index / 4]);
+        let mut four = unpack(&counter.0[HEADER..].as_chunks().0[index / 4]);
         if std::mem::replace(&mut four[index % 4], value) >= value {
             return Ok(false);
         }
         let bytes = entry.string_mut(0)?;
-        bytes[HEADER..].as_chunks_mut().0[index / 4] = pack(four);
+        bytes[HEADER..].as_chunks_mut().0[index / 4] = pack(&four);
         mark_stale(bytes);
         return Ok(true);
     };
