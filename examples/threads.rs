@@ -16,6 +16,7 @@ use ebb_resp::Reply;
 const KEYS: usize = 1_000_000;
 /// Commands in one turn, as from four connections at pipeline 16.
 const BATCH: usize = 64;
+const VALUE: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 const ROUNDS: usize = 7;
 const ROUND: Duration = Duration::from_millis(250);
 
@@ -42,7 +43,7 @@ fn tape(batches: usize, writes: usize, mut pick: impl FnMut() -> usize) -> Vec<V
         for index in first..first + BATCH {
             let key = format!("key:{:012}", pick());
             match index % 10 < writes {
-                true => requests.bulks(["SET", &key, &format!("{index:064}"), "EX", "3600"]),
+                true => requests.bulks(["SET", &key, VALUE, "EX", "3600"]),
                 false => requests.bulks(["GET", &key]),
             }
         }
@@ -78,12 +79,12 @@ fn play<'a>(engine: &Engine, index: usize, batches: impl Iterator<Item = &'a Vec
     commands
 }
 
-fn start(workers: usize, has_aof: bool) -> Arc<Engine> {
+fn start(workers: usize, has_aof: bool, name: &str) -> Engine {
     let mut config = Config::new();
-    let (threads, name) = (workers.to_string(), format!("aof-{workers}"));
+    let threads = workers.to_string();
     let aof = [
         ("appendonly", if has_aof { "yes" } else { "no" }),
-        ("appenddirname", &name),
+        ("appenddirname", name),
         ("dbfilename", &format!("{name}.rdb")),
     ];
     for (name, value) in
@@ -91,7 +92,7 @@ fn start(workers: usize, has_aof: bool) -> Arc<Engine> {
     {
         config.apply(name, &[value], Origin::Startup { memory: u64::MAX }).expect("the setting is valid");
     }
-    let engine = Arc::new(Engine::new(config, 1, Arc::new(Clock(Instant::now(), disk::FileSystem::default()))));
+    let engine = Engine::new(config, 1, Arc::new(Clock(Instant::now(), disk::FileSystem::default())));
     engine.load().expect("the folder is empty");
     let mut keys = 0..KEYS;
     play(&engine, 0, tape(KEYS / BATCH, 10, || keys.next().unwrap_or(0)).iter());
@@ -99,28 +100,28 @@ fn start(workers: usize, has_aof: bool) -> Arc<Engine> {
     engine
 }
 
-/// Commands a second, by the wall clock.
-fn rate(engine: &Engine, tapes: &[Vec<Vec<u8>>]) -> f64 {
-    let (ready, is_over) = (&Barrier::new(tapes.len() + 1), &AtomicBool::new(false));
+/// Commands a second by the wall clock, with a thread for each of some workers of some engines.
+fn rate(workers: &[(&Engine, usize)], tapes: &[Vec<Vec<u8>>]) -> f64 {
+    let (ready, is_over) = (&Barrier::new(workers.len() + 1), &AtomicBool::new(false));
     let rate = thread::scope(|scope| {
         let spawn = |index: usize| {
             let batches = tapes[index].iter().cycle().take_while(|_| !is_over.load(Relaxed));
-            scope.spawn(move || (ready.wait(), play(engine, index, batches)).1)
+            scope.spawn(move || (ready.wait(), play(workers[index].0, workers[index].1, batches)).1)
         };
-        let workers: Vec<_> = (0..tapes.len()).map(spawn).collect();
+        let threads: Vec<_> = (0..workers.len()).map(spawn).collect();
         ready.wait();
         let start = Instant::now();
         thread::sleep(ROUND);
         is_over.store(true, Relaxed);
-        let commands: usize = workers.into_iter().map(|worker| worker.join().expect("the worker ran")).sum();
+        let commands: usize = threads.into_iter().map(|thread| thread.join().expect("the worker ran")).sum();
         commands as f64 / start.elapsed().as_secs_f64()
     });
-    engine.sync_aof();
+    workers.iter().for_each(|(engine, _)| engine.sync_aof());
     rate
 }
 
 fn main() -> io::Result<()> {
-    println!("| commands a second | 1 worker | 2 workers | ratio | 8 workers | ratio |\n|---|---|---|---|---|---|");
+    println!("| commands a second | 1 worker | 2 workers | 8 workers | 2 separate engines |\n|---|---|---|---|---|");
     for (name, keys, writes, has_aof) in [
         ("90% GET, 1M uniform keys", KEYS, 1, false),
         ("SET, 1M uniform keys", KEYS, 10, false),
@@ -131,15 +132,18 @@ fn main() -> io::Result<()> {
         std::env::set_current_dir(&folder)?;
         let mut rng = fastrand::Rng::with_seed(1);
         let tapes: Vec<_> = (0..8).map(|_| tape(KEYS / BATCH, writes, || rng.usize(..keys))).collect();
-        let engines = [1, 2, 8].map(|workers| (workers, start(workers, has_aof)));
-        let round = |_| engines.each_ref().map(|(workers, engine)| rate(engine, &tapes[..*workers]));
-        let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
-        let [one, two, eight] = [0, 1, 2].map(|column| {
+        let [one, two, eight, other] =
+            [(1, "a"), (2, "b"), (8, "c"), (1, "d")].map(|(n, name)| start(n, has_aof, name));
+        let all = |engine, workers| (0..workers).map(|index| (engine, index)).collect::<Vec<(&Engine, _)>>();
+        // Engines that share nothing show what the machine allows.
+        let columns = [all(&one, 1), all(&two, 2), all(&eight, 8), vec![(&one, 0), (&other, 0)]];
+        let rounds: Vec<_> = (0..ROUNDS).map(|_| columns.each_ref().map(|workers| rate(workers, &tapes))).collect();
+        let [alone, rest @ ..] = [0, 1, 2, 3].map(|column| {
             let mut rates: Vec<f64> = rounds.iter().map(|round| round[column] / 1e6).collect();
             rates.sort_by(f64::total_cmp);
             rates[ROUNDS / 2]
         });
-        println!("| {name} | {one:.2}M | {two:.2}M | {:.2}x | {eight:.2}M | {:.2}x |", two / one, eight / one);
+        println!("| {name} | {alone:.2}M | {} |", rest.map(|rate| format!("{:.2}x", rate / alone)).join(" | "));
     }
     Ok(())
 }

@@ -18,6 +18,9 @@ use crate::gate::Gate;
 use crate::host::File;
 use crate::sync::{Mutex, MutexGuard};
 
+/// Some tens of microseconds.
+const SPINS: usize = 2000;
+
 #[derive(Default)]
 pub(super) struct State {
     file: Option<Arc<dyn File>>,
@@ -140,10 +143,18 @@ impl Engine {
     pub(crate) fn flush_aof(&self, config: &Config) {
         let (aof, end) = (&self.files.aof, self.files.aof.log.end());
         let is_due = || aof.secured(config) < end && !self.gate().contains(Gate::AOF_FAILED);
-        if !is_due() {
-            return;
-        }
-        let state = &mut aof.state.lock();
+        // Another worker's write ends sooner than a sleeping thread wakes, and may well include this one's effects.
+        let mut spins = 0..if config.appendfsync == Fsync::Always { 0 } else { SPINS };
+        let state = &mut loop {
+            if !is_due() {
+                return;
+            } else if spins.next().is_none() {
+                break aof.state.lock();
+            } else if let Some(state) = aof.state.try_lock() {
+                break state;
+            }
+            std::hint::spin_loop();
+        };
         if is_due() && config.appendfsync == Fsync::Always {
             self.commit_aof(state);
         } else if is_due() {
