@@ -48,6 +48,8 @@ fn or_zero(score: f64) -> f64 {
     if score.is_nan() { 0.0 } else { score }
 }
 
+type Lookup<'a> = Box<dyn FnMut(&[u8]) -> Option<f64> + 'a>;
+
 /// A missing key has no members, and those of a set all score 1.
 #[derive(Clone, Copy)]
 struct Source<'a> {
@@ -74,7 +76,7 @@ impl<'a> Source<'a> {
     }
 
     /// The quickest way to find the scores of about `count` members of `asker`, in its order.
-    fn lookup(self, asker: Self, count: usize) -> Box<dyn FnMut(&[u8]) -> Option<f64> + 'a> {
+    fn lookup(self, asker: Self, count: usize) -> Lookup<'a> {
         const FEW: usize = 16;
         // Beyond this a copy no longer fits in the processor's caches.
         const MANY: usize = 1 << 16;

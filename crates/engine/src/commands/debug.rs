@@ -58,7 +58,7 @@ fn audit(cx: &mut Context) -> Result {
             cx.db.env.ledger.grow(shard.account());
         }
         shard.store.audit();
-        shard.census.as_ref().inspect(|census| census.audit(&mut shard.store, |name| hasher.key(name).hash.position()));
+        shard.census.as_ref().inspect(|census| census.audit(&shard.store, |name| hasher.key(name).hash.position()));
     }
     cx.db.env.settle_data();
     cx.reply.array(2);

@@ -170,16 +170,17 @@ impl Census {
     }
 
     /// Panics unless the count, and the marks, agree with the keys. For tests.
-    pub fn audit(&self, store: &mut Store, hash: impl Fn(&[u8]) -> u32) {
+    pub fn audit(&self, store: &Store, hash: impl Fn(&[u8]) -> u32) {
         let mut total = Count::default();
-        for db in store.occupied().to_vec() {
-            let (mut counts, mut places) = (vec![Count::default(); self.rules.all.len()], Vec::new());
-            store.for_each(db, |place| places.extend(self.has(db, hash(store.key(&place))).then_some(place)));
-            for place in places {
-                let class = self.rules.class_of(store.key(&place));
-                counts[class.index()].add(&self.weigh(store, class, &place), 1);
-                assert!(store.is_marked(&place, self.groups(class, &place)), "a key lacks its mark");
-            }
+        for &db in store.occupied() {
+            let mut counts = vec![Count::default(); self.rules.all.len()];
+            store.for_each(db, |place| {
+                if self.has(db, hash(store.key(&place))) {
+                    let class = self.rules.class_of(store.key(&place));
+                    counts[class.index()].add(&self.weigh(store, class, &place), 1);
+                    assert!(store.is_marked(&place, self.groups(class, &place)), "a key lacks its mark");
+                }
+            });
             let kept = self.counts.get(db.index()).filter(|kept| !kept.is_empty());
             assert!(
                 kept.map_or(counts.iter().all(|count| count.keys == 0), |kept| *kept == counts),
