@@ -26,6 +26,7 @@ const NOT_RUN: &[(&str, &str)] = &[
     ("cargo xtask", "the benchmarks and the soak take half an hour each"),
     ("cargo run --release --example", "it makes a release build, and is a benchmark"),
     ("SEEDS=", "it is a longer run of a test that `cargo test` runs"),
+    ("RUSTC_BOOTSTRAP=", "it is what `cargo test` runs, in a build of its own"),
     ("fuzz/run", "it makes a build of its own, and runs for minutes"),
     ("packaging/", ".ci/run runs it"),
     ("sudo ", "it changes the machine; packaging/test installs the package apart"),
