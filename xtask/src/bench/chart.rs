@@ -13,7 +13,7 @@ const PANELS: [(&str, &str, &str); 6] = [
     ("a 20 B key and 64 B value with a TTL", "Overhead of a key with a TTL", "less"),
     ("2M keys with one deadline", "Time to expire 2M keys", "less"),
     ("256 MB cache, values of 50 B", "Peak memory of a 256 MB cache", "less"),
-    ("peak memory during BGSAVE", "Growth of memory in a snapshot", "less"),
+    ("peak memory during BGSAVE", "Memory in a snapshot, over that before", "less"),
 ];
 const SERVERS: [(&str, &str); 3] = [("Ebb", "#0b7285"), ("Redis", "#adb5bd"), ("Valkey", "#adb5bd")];
 const WIDTH: usize = 420;
@@ -21,7 +21,7 @@ const HEIGHT: usize = 104;
 
 fn draw() -> Result<String, std::fmt::Error> {
     let mut svg = format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {0} {1}' width='{0}' font-family='sans-serif' font-size='13' \
+        "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {0} {1}' width='{0}' height='{1}' font-family='sans-serif' font-size='13' \
          fill='#212529'>\n<rect width='100%' height='100%' rx='6' fill='#fff'/>\n",
         2 * WIDTH,
         PANELS.len() / 2 * HEIGHT + 10
