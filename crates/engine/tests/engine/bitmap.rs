@@ -67,3 +67,17 @@ fn a_bad_field_is_refused_before_any_is_written() {
     db.run("BITFIELD b GET u8 0").is("[0]");
     db.run("EXISTS b").is(0);
 }
+
+#[test]
+fn long_strings_of_different_lengths_are_combined_counted_and_searched() {
+    let mut db = TestServer::new();
+    db.run_all(["a 70001", "a 200001", "b 70001", "b 90000"].map(|bit| format!("SETBIT {bit} 1")));
+    for (operation, ones, first) in
+        [("AND r a b", 1, 70_001), ("OR r a b", 3, 70_001), ("XOR r a b", 2, 90_000), ("NOT r a", 200_006, 0)]
+    {
+        db.run(&format!("BITOP {operation}")).is(25_001);
+        db.run("BITCOUNT r").is(ones);
+        db.run("BITPOS r 1").is(first);
+    }
+    db.run("BITPOS r 0").is(70_001);
+}

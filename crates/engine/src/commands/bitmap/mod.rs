@@ -155,23 +155,20 @@ fn bitop(cx: &mut Context, args: &mut Args) -> Result {
     cx.db.env.check_room(len)?;
     let found: Vec<_> = keys.into_iter().map(|key| cx.db.find(key, Look::Peek)).collect();
     let sources: Vec<_> = found.iter().map(|found| found.map_or(&[][..], |found| cx.db.body(&found).root())).collect();
-    // A block at a time, so that it stays in the nearest cache while every source is applied. The result is gathered
-    // behind the replies, whose buffer has pages already.
-    let (mut block, mark) = ([0; 8192], cx.reply.len());
-    cx.reply.reserve(len);
-    for start in (0..len).step_by(block.len()) {
-        let end = len.min(start + block.len());
-        let block = &mut block[..end - start];
-        block.fill(if matches!(operator, And | Not) { 0xff } else { 0 });
-        sources.iter().for_each(|it| apply(operator, block, &it[start.min(it.len())..end.min(it.len())]));
-        cx.reply.raw(block);
+    // A block at a time, so that it stays in the nearest cache while every source is applied.
+    const BLOCK: usize = 8192;
+    let mut result = Vec::with_capacity(len);
+    for start in (0..len).step_by(BLOCK) {
+        let end = len.min(start + BLOCK);
+        result.resize(end, if matches!(operator, And | Not) { 0xff } else { 0 });
+        sources
+            .iter()
+            .for_each(|it| apply(operator, &mut result[start..], &it[start.min(it.len())..end.min(it.len())]));
     }
     match len {
-        _ if cx.reply.overflowed() => return Err(Error::OOM),
         0 => _ = cx.db.write(destination).delete(),
-        _ => cx.db.write(destination).set(&cx.reply.as_bytes()[mark..], None)?,
+        _ => cx.db.write(destination).set(&result, None)?,
     }
-    cx.reply.truncate(mark);
     cx.reply.count(len);
     Ok(())
 }
