@@ -30,7 +30,7 @@ pub struct Departed {
 }
 
 impl Env<'_> {
-    /// Comes before a removal, and [`Keyspace::feed`] must come after it while the shards are still held.
+    /// Comes before a removal, and [`Keyspace::append_to_feeds`] must come after it while the shards are still held.
     #[inline]
     pub fn note_departure(&mut self, shard: &Shard, class: Class, place: &Place, event: &str) {
         let rule = &shard.census.as_ref().expect("the key has a class").rules.get(class).rule;

@@ -20,6 +20,11 @@ fn no_fault_breaks_a_promise() {
 }
 
 #[test]
+fn a_key_that_dies_just_before_the_last_pause_is_in_the_feed() {
+    World::new(4151).run();
+}
+
+#[test]
 fn a_seed_gives_the_same_run_each_time() {
     (0..5).for_each(|seed| assert_eq!(World::new(seed).run(), World::new(seed).run()));
 }

@@ -386,6 +386,8 @@ impl World {
                 && (0..NODES).all(|index| !self.has_aof || self.has_whole_aof(index))
         });
         assert!(is_settled, "the servers do not come into step");
+        // A pause only hides a dead key, which then has no feed entry yet. Looking at it first removes it.
+        self.check_all();
         // From here on nothing may expire or be evicted.
         let primary = self.primary;
         self.ask(primary, &["CLIENT PAUSE 1000000000 WRITE"]);
