@@ -29,6 +29,7 @@ use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 
 use crate::install::EbbOption;
+pub use data::promised_rss;
 use lab::Lab;
 use report::Table;
 

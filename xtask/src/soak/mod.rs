@@ -16,6 +16,7 @@ use anyhow::{Result, ensure};
 use self::crowd::Crowd;
 use self::pair::{MB, Pair};
 use self::traffic::Traffic;
+use crate::bench::promised_rss;
 use crate::client::Client;
 use crate::install::EbbOption;
 
@@ -95,7 +96,7 @@ fn watch(pair: &mut Pair, period: Duration, is_over: &AtomicBool) -> Result<Vec<
 }
 
 fn check_memory(samples: &[f64], peak_bytes: f64, limit_bytes: f64) -> Result<()> {
-    let promised = 1.05 * limit_bytes + 12.0 * MB;
+    let promised = promised_rss(limit_bytes as usize);
     println!("peak resident: {:.1} MB, of {:.1} MB promised", peak_bytes / MB, promised / MB);
     // The first third is left for the cache to fill.
     let third = samples.len() / 3;
