@@ -4,7 +4,7 @@
 mod disk;
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::{Duration, Instant, UNIX_EPOCH};
@@ -79,18 +79,14 @@ fn play<'a>(engine: &Engine, index: usize, batches: impl Iterator<Item = &'a Vec
     commands
 }
 
-fn start(workers: usize, has_aof: bool, name: &str) -> Engine {
+/// An engine with a million keys. `settings` are directives between commas.
+fn start(workers: usize, settings: &str, name: &str) -> Engine {
     let mut config = Config::new();
-    let threads = workers.to_string();
-    let aof = [
-        ("appendonly", if has_aof { "yes" } else { "no" }),
-        ("appenddirname", name),
-        ("dbfilename", &format!("{name}.rdb")),
-    ];
-    for (name, value) in
-        [("io-threads", &*threads), ("save", ""), ("auto-aof-rewrite-percentage", "0")].iter().chain(&aof)
-    {
-        config.apply(name, &[value], Origin::Startup { memory: u64::MAX }).expect("the setting is valid");
+    let usual = format!("io-threads {workers}, appenddirname {name}, dbfilename {name}.rdb, save ");
+    for setting in [&usual, "auto-aof-rewrite-percentage 0", settings].iter().flat_map(|text| text.split(", ")) {
+        if let Some((name, value)) = setting.split_once(' ') {
+            config.apply(name, &[value], Origin::Startup { memory: u64::MAX }).expect("the setting is valid");
+        }
     }
     let engine = Engine::new(config, 1, Arc::new(Clock(Instant::now(), disk::FileSystem::default())));
     engine.load().expect("the folder is empty");
@@ -120,30 +116,53 @@ fn rate(workers: &[(&Engine, usize)], tapes: &[Vec<Vec<u8>>]) -> f64 {
     rate
 }
 
+/// The nanoseconds that one thread takes to see another's write. It depends on which cores they are given.
+fn handover() -> f64 {
+    const TURNS: usize = 100_000;
+    let (turn, start) = (&AtomicUsize::new(0), Instant::now());
+    let take_turns = |first| {
+        for own in (first..TURNS).step_by(2) {
+            while turn.load(Relaxed) != own {}
+            turn.store(own + 1, Relaxed);
+        }
+    };
+    thread::scope(|scope| (scope.spawn(|| take_turns(1)), take_turns(0)).1);
+    start.elapsed().as_nanos() as f64 / TURNS as f64
+}
+
+/// An argument picks the rows whose names contain it.
 fn main() -> io::Result<()> {
-    println!("| commands a second | 1 worker | 2 workers | 8 workers | 2 separate engines |\n|---|---|---|---|---|");
-    for (name, keys, writes, has_aof) in [
-        ("90% GET, 1M uniform keys", KEYS, 1, false),
-        ("SET, 1M uniform keys", KEYS, 10, false),
-        ("90% GET, one key", 1, 1, false),
-        ("SET with the AOF, 1M uniform keys", KEYS, 10, true),
-    ] {
+    println!("| commands a second | 1 worker | 2 workers | 8 workers | 2 separate engines | handover |");
+    println!("|---|---|---|---|---|---|");
+    let rows = [
+        ("90% GET, 1M uniform keys", KEYS, 1, ""),
+        ("SET, 1M uniform keys", KEYS, 10, ""),
+        ("SET into a full allkeys-lru cache", 100 * KEYS, 10, "maxmemory 25mb, maxmemory-policy allkeys-lru"),
+        ("90% GET, one key", 1, 1, ""),
+        ("SET with the AOF, 1M uniform keys", KEYS, 10, "appendonly yes"),
+    ];
+    let wanted = std::env::args().nth(1).unwrap_or_default();
+    for (name, keys, writes, settings) in rows.into_iter().filter(|row| row.0.contains(&wanted)) {
         let folder = tempfile::tempdir()?;
         std::env::set_current_dir(&folder)?;
         let mut rng = fastrand::Rng::with_seed(1);
         let tapes: Vec<_> = (0..8).map(|_| tape(KEYS / BATCH, writes, || rng.usize(..keys))).collect();
         let [one, two, eight, other] =
-            [(1, "a"), (2, "b"), (8, "c"), (1, "d")].map(|(n, name)| start(n, has_aof, name));
+            [(1, "a"), (2, "b"), (8, "c"), (1, "d")].map(|(n, name)| start(n, settings, name));
         let all = |engine, workers| (0..workers).map(|index| (engine, index)).collect::<Vec<(&Engine, _)>>();
         // Engines that share nothing show what the machine allows.
         let columns = [all(&one, 1), all(&two, 2), all(&eight, 8), vec![(&one, 0), (&other, 0)]];
-        let rounds: Vec<_> = (0..ROUNDS).map(|_| columns.each_ref().map(|workers| rate(workers, &tapes))).collect();
-        let [alone, rest @ ..] = [0, 1, 2, 3].map(|column| {
-            let mut rates: Vec<f64> = rounds.iter().map(|round| round[column] / 1e6).collect();
-            rates.sort_by(f64::total_cmp);
-            rates[ROUNDS / 2]
+        let round = |_| {
+            let [one, two, eight, apart] = columns.each_ref().map(|workers| rate(workers, &tapes));
+            [one / 1e6, two / one, eight / one, apart / one, handover()]
+        };
+        let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
+        let [one, two, eight, apart, handover] = std::array::from_fn(|column| {
+            let mut figures: Vec<f64> = rounds.iter().map(|round| round[column]).collect();
+            figures.sort_by(f64::total_cmp);
+            figures[ROUNDS / 2]
         });
-        println!("| {name} | {alone:.2}M | {} |", rest.map(|rate| format!("{:.2}x", rate / alone)).join(" | "));
+        println!("| {name} | {one:.2}M | {two:.2}x | {eight:.2}x | {apart:.2}x | {handover:.0} ns |");
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ use ebb_engine::{Disk, Host, Line, Nanos, Process};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::{TimeVal, TimeValLike};
 use nix::sys::utsname::uname;
+use parking_lot::Mutex;
 
 use crate::disk::FileSystem;
 use crate::event_loop::Door;
@@ -24,6 +25,8 @@ pub struct System {
     file: Option<ConfigFile>,
     signals: signal_hook::iterator::Handle,
     process: Process,
+    /// The last reading of resident memory, with its time. Taking one is a fifth of the cost of INFO.
+    resident: Mutex<(Nanos, usize)>,
 }
 
 impl System {
@@ -41,7 +44,16 @@ impl System {
             config_file: file.as_ref().map(|file| file.path.display().to_string()).unwrap_or_default(),
             system_memory: MemoryLimits::find().machine,
         };
-        Self { doors, listeners, disk: FileSystem::default(), started: Instant::now(), file, signals, process }
+        Self {
+            doors,
+            listeners,
+            disk: FileSystem::default(),
+            started: Instant::now(),
+            file,
+            signals,
+            process,
+            resident: Mutex::default(),
+        }
     }
 }
 
@@ -67,7 +79,11 @@ impl Host for System {
     }
 
     fn resident_bytes(&self) -> usize {
-        memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem)
+        let (now, (read_at, bytes)) = (self.uptime(), &mut *self.resident.lock());
+        if *bytes == 0 || now - *read_at >= Nanos::from_millis(1) {
+            (*read_at, *bytes) = (now, memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem));
+        }
+        *bytes
     }
 
     fn cpu_times(&self) -> [Duration; 2] {

@@ -34,6 +34,11 @@ impl Client {
         Ok(self.socket.set_write_timeout(Some(timeout))?)
     }
 
+    /// Makes the timeout zero.
+    pub fn stop_waiting(&self) -> Result<()> {
+        Ok(self.socket.set_nonblocking(true)?)
+    }
+
     pub fn into_socket(self) -> TcpStream {
         self.socket
     }

@@ -1,5 +1,6 @@
 //! Reading and writing the bytes of roots and nodes.
 
+use std::cmp::Ordering;
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -117,8 +118,18 @@ pub fn clear(body: &mut BodyMut) {
     body.splice(NodeId::ROOT, 0..body.get(NodeId::ROOT).len(), 0);
 }
 
-/// Equality for a search through similar names, which mostly differ in their last byte.
+/// Equality for a search through similar names, which mostly differ near their ends.
 #[inline(always)]
 pub fn same(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len() && a.last() == b.last() && a == b
+    a.len() == b.len()
+        && if a.len() >= 4 { a.last_chunk::<4>() == b.last_chunk() } else { a.last() == b.last() }
+        && a == b
+}
+
+/// The order of byte strings, with no call where they differ in their first two words.
+#[inline(always)]
+pub fn order(a: &[u8], b: &[u8]) -> Ordering {
+    let words = a.as_chunks().0.iter().zip(b.as_chunks().0).take(2);
+    let orders = words.map(|(&a, &b)| u64::from_be_bytes(a).cmp(&u64::from_be_bytes(b)));
+    { orders }.find(|order| order.is_ne()).unwrap_or_else(|| a.cmp(b))
 }

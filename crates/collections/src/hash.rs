@@ -178,6 +178,14 @@ impl<'a> Members<'a> for Hash<'a> {
     }
 }
 
+/// What becomes of a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edit {
+    Keep,
+    Deadline(Option<UnixMillis>),
+    Remove,
+}
+
 pub struct HashMut<'a> {
     body: BodyMut<'a>,
     now: UnixMillis,
@@ -232,29 +240,38 @@ impl<'a> HashMut<'a> {
         Ok(())
     }
 
-    /// Returns whether the field is there.
-    pub fn set_deadline(&mut self, name: &[u8], deadline: Option<UnixMillis>) -> Result<bool, OutOfMemory> {
-        let Some((spot, old)) = self.find(name).filter(|(_, old)| !old.is_expired(self.now)) else { return Ok(false) };
-        self.body.reserve(old.value.len())?;
-        let (value, old) = (SmallVec::<[u8; 256]>::from_slice(old.value), Some((spot, old.deadline)));
-        self.put(Field { name, value: &value, deadline }, old)?;
-        Ok(true)
+    /// Does to a field, if it is there, what `decide` makes of it. Returns what that was.
+    #[inline]
+    pub fn edit(&mut self, name: &[u8], decide: impl FnOnce(Field) -> Edit) -> Result<Option<Edit>, OutOfMemory> {
+        let Some((spot, old)) = self.find(name).filter(|(_, old)| !old.is_expired(self.now)) else { return Ok(None) };
+        let (edit, old_deadline) = (decide(old), old.deadline);
+        match edit {
+            Edit::Keep => {}
+            Edit::Deadline(deadline) => {
+                self.body.reserve(old.value.len())?;
+                let value = SmallVec::<[u8; 256]>::from_slice(old.value);
+                self.put(Field { name, value: &value, deadline }, Some((spot, old_deadline)))?;
+            }
+            Edit::Remove => {
+                map::remove(&mut self.body, spot);
+                if old_deadline.is_some() {
+                    self.forget_deadline();
+                }
+            }
+        }
+        Ok(Some(edit))
     }
 
     /// Returns whether the field was there.
     pub fn remove(&mut self, name: &[u8]) -> bool {
-        let Some((spot, old)) = self.find(name).filter(|(_, old)| !old.is_expired(self.now)) else { return false };
-        let was_timed = old.deadline.is_some();
-        map::remove(&mut self.body, spot);
-        if was_timed {
-            self.forget_deadline();
-        }
-        true
+        self.edit(name, |_| Edit::Remove) == Ok(Some(Edit::Remove))
     }
 
     /// Clears a packed hash's member deadline once no field has one, so that it is saved in the older format.
     fn forget_deadline(&mut self) {
-        if self.view().is_packed() && Hash::new(self.body.view()).iter().all(|field| field.deadline.is_none()) {
+        let root = self.body.get(NodeId::ROOT);
+        let is_timed = |first: u8| first & (SHORT | TIMED as u8) == TIMED as u8;
+        if !format::is_table(root) && !map::packed::<Entry>(root).any(|(_, range)| is_timed(root[range.start])) {
             self.body.set_member_deadline(None);
         }
     }

@@ -18,7 +18,7 @@ mod stream;
 mod table;
 pub mod varint;
 
-pub use hash::{Field, Hash, HashMut};
+pub use hash::{Edit, Field, Hash, HashMut};
 pub use list::{End, List, ListMut};
 pub use members::{Members, gather, room_to_fill};
 pub use set::{Set, SetMut};

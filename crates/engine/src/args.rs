@@ -22,15 +22,18 @@ pub struct Args<'a> {
 pub struct Word<'a> {
     /// As the client sent it.
     pub raw: &'a [u8],
-    lower: [u8; 24],
+    lower: [[u8; 8]; 3],
 }
 
 impl<'a> Word<'a> {
     #[inline]
     pub fn new(raw: &'a [u8]) -> Self {
-        let mut lower = [0; 24];
-        lower.iter_mut().zip(raw).for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
-        Self { raw, lower }
+        // Built in registers, since reading back bytes that were just stored one by one stalls the processor.
+        let eight = |start: usize| {
+            let bytes = raw.iter().skip(start).take(8).rev();
+            bytes.fold(0, |word, byte| word << 8 | u64::from(byte.to_ascii_lowercase())).to_le_bytes()
+        };
+        Self { raw, lower: [eight(0), eight(8), eight(16)] }
     }
 }
 
@@ -40,7 +43,7 @@ impl std::ops::Deref for Word<'_> {
     /// Empty for an argument too long to be an option.
     #[inline]
     fn deref(&self) -> &[u8] {
-        self.lower.get(..self.raw.len()).unwrap_or_default()
+        self.lower.as_flattened().get(..self.raw.len()).unwrap_or_default()
     }
 }
 

@@ -198,5 +198,5 @@ fn shard_count(config: &Config) -> usize {
         0 => MAX_SHARDS,
         limit => 1 << (limit / (24 << 20)).clamp(4, MAX_SHARDS).ilog2(),
     };
-    if config.io_threads == 1 { 1 } else { (4 * config.io_threads).next_power_of_two().min(affordable) }
+    if config.io_threads == 1 { 1 } else { (8 * config.io_threads).next_power_of_two().min(affordable) }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::Duration;
 
-use ebb_store::{Hints, KeyHash, Store, Tally, UnixMillis};
+use ebb_store::{DbId, Hints, KeyHash, Store, Tally, UnixMillis, prefetch_to_write};
 
 use crate::engine::Engine;
 use crate::eviction::{Evictor, Learner};
@@ -79,21 +79,23 @@ impl Iterator for ShardSet {
     }
 }
 
+/// What every write changes comes first, in the cache line of the lock. The rest stays shared between cores.
+#[repr(C)]
 pub struct Shard {
-    pub store: Store,
-    pub probe: Probe,
-    pub observers: Observers,
-    pub evictor: Evictor,
-    /// Once the adaptive policy has had to evict.
-    pub learner: Option<Box<Learner>>,
-    /// While there are key rules, or it has blessed keys.
-    pub census: Option<Box<Census>>,
-    /// Its part in the snapshot that is being taken, until that is done.
-    pub walk: Option<Walk>,
     /// The store's size when it was last added to the accounts.
     accounted: usize,
     /// Whether the beacon may be out of date.
     changed: bool,
+    pub store: Store,
+    /// Once the adaptive policy has had to evict.
+    pub learner: Option<Box<Learner>>,
+    /// While there are key rules, or it has blessed keys.
+    pub census: Option<Box<Census>>,
+    pub observers: Observers,
+    /// Its part in the snapshot that is being taken, until that is done.
+    pub walk: Option<Walk>,
+    pub probe: Probe,
+    pub evictor: Evictor,
 }
 
 impl Shard {
@@ -178,12 +180,30 @@ impl Beacon {
     }
 }
 
+#[repr(C)]
 pub struct ShardCell {
     pub beacon: Beacon,
     shard: Mutex<Shard>,
 }
 
+/// The cache lines that a command will write in its shard, which another core may have had last.
+#[derive(Clone, Copy)]
+pub struct ShardHint([usize; 2]);
+
+impl ShardHint {
+    #[inline(always)]
+    pub fn fetch(self) {
+        self.0.into_iter().for_each(prefetch_to_write);
+    }
+}
+
 impl ShardCell {
+    #[inline(always)]
+    pub fn hint(&self, db: DbId, writes: bool) -> ShardHint {
+        let lock = std::ptr::from_ref(&self.shard).addr();
+        ShardHint([lock, std::hint::select_unpredictable(writes, self.beacon.hints.tally_address(db), lock)])
+    }
+
     pub fn new(store: Store) -> Self {
         let (untidy, counting, evictable, keys, volatile, bytes, volatile_bytes, slack) = Default::default();
         let (due, hints) = (i64::MAX.into(), store.hints());

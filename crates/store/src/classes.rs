@@ -5,7 +5,7 @@ use crate::raw::slots::MAX_SLOTS;
 
 const SMALLEST: usize = 16;
 /// About what the heap spends on knowing a span.
-const SPAN_HEADER: usize = 192;
+const SPAN_HEADER: usize = 240;
 /// Anything larger gets pages of its own.
 pub const LARGEST: usize = 32 * 1024;
 pub const COUNT: usize = class_of(LARGEST) + 1;

@@ -3,8 +3,11 @@
 //! The heap does not know who refers to a slot. To compact, its owner asks for a span to [`Heap::vacate`], then
 //! [`Heap::relocate`]s each slot and patches the one handle that named it.
 
+use std::collections::VecDeque;
+
 use crate::classes::{self, LARGEST};
 use crate::pool::{OutOfMemory, PagePool};
+use crate::raw::pages::PAGE;
 use crate::raw::slots::{Handle, MAX_SLOTS, MAX_SPANS, SlotHints, Slots};
 
 /// The class of a span that is one large slot.
@@ -12,10 +15,12 @@ const LARGE: u8 = u8::MAX;
 const NOT_OPEN: u32 = u32::MAX;
 /// How many open spans are compared to find a sparse one.
 const CANDIDATES: usize = 32;
+/// How many spans of one page may stay open when they empty.
+const SPARES: usize = 8;
 
+/// In this order, so that one of up to 384 slots takes a single cache line.
+#[repr(C, align(64))]
 struct Span {
-    /// A set bit is a free slot.
-    free: [u64; MAX_SLOTS / 64],
     /// A set bit is a word of `free` that is not zero.
     free_words: u16,
     slots: u16,
@@ -23,6 +28,8 @@ struct Span {
     class: u8,
     /// Its index in its class's `open`.
     open_at: u32,
+    /// A set bit is a free slot.
+    free: [u64; MAX_SLOTS / 64],
 }
 
 #[derive(Default)]
@@ -47,16 +54,20 @@ pub struct Part {
     pub to: usize,
 }
 
+/// What every allocation changes comes first.
+#[repr(C)]
 pub struct Heap {
+    used: usize,
+    held: usize,
+    /// Classes that may have free slots enough to empty a span.
+    ripe: [u64; classes::COUNT.div_ceil(64)],
+    /// Spans that were left open when they emptied, oldest first. Some may have been filled or closed since.
+    spares: VecDeque<u32>,
     pool: PagePool,
     memory: Slots,
     spans: Vec<Span>,
     unused_spans: Vec<u32>,
     classes: Box<[Class; classes::COUNT]>,
-    /// Classes that may have free slots enough to empty a span.
-    ripe: [u64; classes::COUNT.div_ceil(64)],
-    used: usize,
-    held: usize,
 }
 
 impl Heap {
@@ -68,6 +79,7 @@ impl Heap {
             unused_spans: Vec::new(),
             classes: Box::new(std::array::from_fn(|_| Class::default())),
             ripe: Default::default(),
+            spares: VecDeque::new(),
             used: 0,
             held: 0,
         }
@@ -251,7 +263,7 @@ impl Heap {
         let is_ripe = class.free_slots >= span.slots.into() || span.live <= span.slots / 2;
         self.ripe[index / 64] |= u64::from(is_ripe) << (index % 64);
         if span.live == 0 {
-            self.remove_span(id);
+            self.retire(id);
         } else if span.live + 1 == span.slots {
             self.open(id);
         }
@@ -275,6 +287,32 @@ impl Heap {
                 self.spans[moved as usize].open_at = at;
             }
         }
+    }
+
+    /// Closes a span that has emptied. A small one is spared for a while, or a key that comes and goes would open and
+    /// close one each time.
+    #[inline(never)]
+    fn retire(&mut self, id: usize) {
+        let Span { open_at, slots, class, .. } = self.spans[id];
+        if open_at == NOT_OPEN || usize::from(slots) * classes::size_of_class(class.into()) > PAGE {
+            return self.remove_span(id);
+        } else if self.spares.contains(&(id as u32)) {
+            return;
+        }
+        self.spares.push_back(id as u32);
+        if self.spares.len() > SPARES {
+            self.remove_oldest_spare();
+        }
+    }
+
+    /// Returns whether any was listed.
+    fn remove_oldest_spare(&mut self) -> bool {
+        let Some(id) = self.spares.pop_front() else { return false };
+        let span = &self.spans[id as usize];
+        if span.live == 0 && span.open_at != NOT_OPEN {
+            self.remove_span(id as usize);
+        }
+        true
     }
 
     #[cold]
@@ -308,6 +346,7 @@ impl Heap {
     /// Picks a sparse span whose slots would take less room elsewhere in its class, and lists them.
     /// The caller must relocate every one before it uses the heap for anything else.
     pub fn vacate(&mut self) -> Option<Vec<Handle>> {
+        while self.remove_oldest_spare() {}
         loop {
             let ripe = (0..classes::COUNT).filter(|index| self.ripe[index / 64] >> (index % 64) & 1 == 1);
             let index = ripe.max_by_key(|&index| self.classes[index].free_slots * classes::size_of_class(index))?;
@@ -388,6 +427,7 @@ mod tests {
             assert_eq!(heap.used(), live.iter().map(|object| heap.get(object.0).len()).sum::<usize>());
             assert_eq!(pool.resident() - pool.dirty(), heap.used() + heap.slack());
             live.iter().for_each(|object| heap.free(object.0));
+            assert!(heap.slack() <= SPARES * PAGE && heap.vacate().is_none());
             assert_eq!((heap.used(), heap.slack(), pool.resident()), (0, 0, pool.dirty()));
         }
     }
@@ -399,6 +439,17 @@ mod tests {
         live.drain(..49_990).for_each(|object| heap.free(object.0));
         while compact(&mut heap, &mut live) {}
         assert_eq!(heap.used() + heap.slack(), 4096);
+    }
+
+    #[test]
+    fn an_object_that_comes_and_goes_keeps_its_page() {
+        let pool = PagePool::default();
+        let mut heap = Heap::new(pool.clone());
+        for _ in 0..3 {
+            let handle = heap.allocate(100).unwrap();
+            heap.free(handle);
+            assert_eq!((heap.slack(), pool.dirty()), (PAGE, 0));
+        }
     }
 
     #[test]

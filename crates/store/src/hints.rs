@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::hash::KeyHash;
 use crate::raw::directory::{DirectoryHints, StaleBucket};
-use crate::raw::prefetch;
 use crate::raw::slots::SlotHints;
+use crate::raw::{prefetch, prefetch_to_write};
 use crate::segment::{BucketHead, next_bucket};
 use crate::store::DbId;
 
@@ -17,6 +17,7 @@ pub struct Hints {
     directories: Box<[DirectoryHints]>,
     /// Which directory each database has, since SWAPDB exchanges them.
     order: Box<[AtomicU32]>,
+    tallies: Box<[usize]>,
 }
 
 /// Where a key probably is.
@@ -28,13 +29,19 @@ pub struct BucketHint<'a> {
 }
 
 impl Hints {
-    pub(crate) fn new(slots: SlotHints, directories: Box<[DirectoryHints]>) -> Self {
-        Self { slots, order: (0..directories.len() as u32).map(AtomicU32::new).collect(), directories }
+    pub(crate) fn new(slots: SlotHints, directories: Box<[DirectoryHints]>, tallies: Box<[usize]>) -> Self {
+        Self { slots, order: (0..directories.len() as u32).map(AtomicU32::new).collect(), directories, tallies }
     }
 
     pub(crate) fn swap(&self, a: DbId, b: DbId) {
         let (a, b) = (&self.order[a.index()], &self.order[b.index()]);
         b.store(a.swap(b.load(Relaxed), Relaxed), Relaxed);
+    }
+
+    /// The address of the counts that any write to a database changes.
+    #[inline(always)]
+    pub fn tally_address(&self, db: DbId) -> usize {
+        self.tallies[db.index()]
     }
 
     /// A key's home bucket.
@@ -59,7 +66,10 @@ impl BucketHint<'_> {
         let (home, mut head) = (self.bucket, BucketHead(self.bucket.head()));
         // A stale bucket may seem to overflow for ever, and few real chains are longer.
         for _ in 0..4 {
-            if let Some(slot) = head.matching(self.tag).next() {
+            let mut matches = head.matching(self.tag);
+            if let Some(slot) = matches.next() {
+                // Now and then another key has the same tag.
+                matches.for_each(|other| self.slots.prefetch(self.bucket.handle(other), 2));
                 let (address, len) = self.slots.locate(self.bucket.handle(slot));
                 return RecordHint { address, len };
             } else if !head.overflowed() {
@@ -80,11 +90,11 @@ pub struct RecordHint {
 }
 
 impl RecordHint {
-    /// Fetches it, up to where the processor's own prefetching takes over.
+    /// Fetches it, up to where the processor's own prefetching takes over. Even a read may change its stamp.
     #[inline(always)]
     pub fn fetch(self) {
         let last = self.len.saturating_sub(1);
-        [0, last.min(64), last.min(128)].into_iter().for_each(|offset| prefetch(self.address + offset));
+        [0, last.min(64), last.min(128)].into_iter().for_each(|offset| prefetch_to_write(self.address + offset));
         if last > 128 {
             (3..(last / 64 + 2).min(16)).for_each(|line| prefetch(self.address + last.min(line * 64)));
         }

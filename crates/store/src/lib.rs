@@ -27,7 +27,7 @@ pub use hints::{BucketHint, Hints, RecordHint};
 pub use marks::Groups;
 pub use pool::{OutOfMemory, PagePool};
 pub use raw::malloc::{CountingAllocator, take_allocated, trim_malloc, tune_malloc};
-pub use raw::prefetch;
+pub use raw::{prefetch, prefetch_to_write};
 pub use record::{Kind, Stamp};
 pub use store::{DbId, Parcel, Place, Store, Tally};
 pub use table::Cursor;

@@ -1,12 +1,12 @@
 //! What changes when there is ten times the data, and what growing to it costs other clients.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::Group;
 use super::data::{Collection, FOR_AN_HOUR, KEY_LEN, VALUE_LEN, fill, key, seeded, set, value};
-use super::lab::{Lab, greatest};
+use super::lab::Lab;
 use super::load::{Length, Load, Tape};
 use super::report::{Table, Unit};
 use crate::client::Client;
@@ -51,17 +51,35 @@ fn tenfold(lab: &Lab, table: &mut Table) -> Result<()> {
 }
 
 /// The longest wait for any one step, of a hundred writes. Nothing else runs, so that is the longest stall.
-fn longest_step(client: &mut Client, steps: usize, mut write: impl FnMut(&mut Requests, usize)) -> Result<f64> {
-    let (mut requests, mut waits) = (Requests::default(), Vec::new());
+///
+/// The client spins while it waits, so a gap in its own running is a pause of the machine. The first figure leaves
+/// those out, and the second does not.
+fn longest_step(client: &mut Client, steps: usize, mut write: impl FnMut(&mut Requests, usize)) -> Result<[f64; 2]> {
+    const PAUSE: Duration = Duration::from_micros(500);
+    let (mut requests, mut longest) = (Requests::default(), [Duration::ZERO; 2]);
+    client.stop_waiting()?;
     for step in 0..steps {
         requests.clear();
         write(&mut requests, step);
-        let start = Instant::now();
+        let (start, mut paused, mut unanswered) = (Instant::now(), Duration::ZERO, requests.count());
+        let mut now = start;
         client.send(&requests)?;
-        (0..requests.count()).try_for_each(|_| client.receive().map(drop))?;
-        waits.push(start.elapsed().as_secs_f64());
+        while unanswered > 0 {
+            unanswered -= usize::from(client.try_receive()?.is_some());
+            let before = std::mem::replace(&mut now, Instant::now());
+            paused += Some(now - before).filter(|&gap| gap > PAUSE).unwrap_or_default();
+            ensure!(now - start < Duration::from_secs(60), "the server did not reply in time");
+        }
+        if now - start > Duration::from_micros(1500) {
+            eprintln!(
+                "STALL step {step} {:?} paused {paused:?} at {}",
+                now - start,
+                nix::time::clock_gettime(nix::time::ClockId::CLOCK_MONOTONIC).unwrap()
+            );
+        }
+        longest = [longest[0].max(now - start - paused), longest[1].max(now - start)];
     }
-    Ok(greatest(waits))
+    Ok(longest.map(|time| time.as_secs_f64()))
 }
 
 fn stalls(lab: &Lab, table: &mut Table) -> Result<()> {
@@ -72,16 +90,19 @@ fn stalls(lab: &Lab, table: &mut Table) -> Result<()> {
             None => ("the table grows to 10M keys".into(), 10_000_000),
             Some(kind) => (format!("a {} grows to 3M elements", kind.name()), 3_000_000),
         };
-        table.add(lab.compare([Unit::Time.of(format!("longest stall while {name}")).at_most(2e-3)], |product| {
+        let measures = [
+            Unit::Time.of(format!("longest stall while {name}")).at_most(2e-3),
+            Unit::Time.of("↳ with the machine's own pauses"),
+        ];
+        table.add(lab.compare(measures, |product| {
             let (server, mut rng) = (product.start_pinned("")?, seeded());
-            let longest = longest_step(&mut server.connect()?, lab.scaled(size) / STEP, |out, step| {
+            longest_step(&mut server.connect()?, lab.scaled(size) / STEP, |out, step| {
                 let indexes = step * STEP..(step + 1) * STEP;
                 match kind {
                     Some(kind) => kind.add(out, &mut rng, &key(0), indexes),
                     None => indexes.for_each(|index| set(out, &key(index), &value(&mut rng, 16), FOR_AN_HOUR)),
                 }
-            });
-            Ok([longest?])
+            })
         })?);
     }
     Ok(())

@@ -46,7 +46,8 @@ proptest! {
                 assert_eq!(hash.remove(&name), known);
                 model.remove(&name).is_some()
             } else if rng.u8(..8) == 0 {
-                assert_eq!(hash.set_deadline(&name, deadline), Ok(known));
+                let edit = crate::Edit::Deadline(deadline);
+                assert_eq!(hash.edit(&name, |_| edit), Ok(known.then_some(edit)));
                 model.get_mut(&name).map(|field| field.1 = deadline).is_some()
             } else {
                 assert_eq!(hash.insert(Field { name: &name, value: &value, deadline }), Ok(!known));

@@ -36,7 +36,7 @@ impl Scored<'_> {
     /// The order of a sorted set.
     pub fn order(&self, other: &Self) -> Ordering {
         let by_score = self.score.partial_cmp(&other.score).unwrap_or(Ordering::Equal);
-        by_score.then_with(|| self.member.cmp(other.member))
+        by_score.then_with(|| bytes::order(self.member, other.member))
     }
 }
 
@@ -57,7 +57,7 @@ impl Target<'_> {
 
     #[inline(always)]
     fn follows<'a>(self, body: Body<'a>, entry: Entry<'a>) -> bool {
-        let by_member = || self.member.map_or(Ordering::Equal, |m| entry.member(body).cmp(m));
+        let by_member = || self.member.map_or(Ordering::Equal, |m| bytes::order(entry.member(body), m));
         let order = self.compare_score(entry.score()).then_with(by_member);
         order.is_lt() || order.is_eq() && self.after_ties
     }
@@ -88,6 +88,16 @@ impl<'a> SortedSet<'a> {
 
     pub fn score(self, member: &[u8]) -> Option<f64> {
         self.get(member).map(|scored| scored.score)
+    }
+
+    /// Starts fetching a member's leaf. It follows [`Members::prefetch`], once that has had time.
+    pub fn prefetch_leaf(self, member: &[u8]) {
+        if !self.is_packed() {
+            index::find(self.0, table::hash(self.0, member), |leaf| {
+                self.0.prefetch(leaf, tree::LINES);
+                None::<()>
+            });
+        }
     }
 
     /// The number of members before this one, and its score.

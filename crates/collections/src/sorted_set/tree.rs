@@ -11,8 +11,6 @@
 //!
 //! No node is empty. One that becomes sparse joins a sibling if they fit together.
 
-use std::cmp::Ordering;
-
 use ebb_store::{Body, BodyMut, NodeId};
 
 use super::{Few, Target, index, run};
@@ -102,11 +100,26 @@ fn first_entry(body: Body<'_>, mut node: NodeId) -> run::Entry<'_> {
 /// The leaf where the members before `target` end.
 #[inline]
 pub fn leaf_for(body: Body, target: Target) -> NodeId {
-    let starts_before = |child: &Child| match target.compare_score(FLOOR.get(child)) {
-        Ordering::Equal => target.follows(body, first_entry(body, NODE.get(child))),
-        order => order.is_lt(),
-    };
-    descend(body, |children| children[1..].partition_point(starts_before))
+    let order = |child: &Child| target.compare_score(FLOOR.get(child));
+    let starts_before = |child: &Child| target.follows(body, first_entry(body, NODE.get(child)));
+    descend(body, |children| {
+        let children = &children[1..];
+        let mut low = children.partition_point(|child| order(child).is_lt());
+        if children.get(low).is_none_or(|child| order(child).is_gt()) {
+            return low;
+        }
+        // Each step among ties is a walk down the tree. Unlike `partition_point`, this lets the next start meanwhile.
+        let mut high = children.partition_point(|child| order(child).is_le());
+        while low < high {
+            let middle = low.midpoint(high);
+            if starts_before(&children[middle]) {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        low
+    })
 }
 
 /// The leaf of the member at `rank`, and the member's index there.

@@ -194,13 +194,15 @@ impl Input {
         &self.window[self.next..]
     }
 
+    /// The same, each with its request.
     #[inline(always)]
-    pub fn peek(&self) -> Option<(&Parsed, Request<'_>)> {
-        let parsed = self.window.get(self.next)?;
-        Some((parsed, Request::new(&self.bytes, &self.spans[parsed.spans.0 as usize..parsed.spans.1 as usize])))
+    pub fn upcoming(&self) -> impl Iterator<Item = (&Parsed, Request<'_>)> {
+        self.ready().iter().map(|parsed| {
+            (parsed, Request::new(&self.bytes, &self.spans[parsed.spans.0 as usize..parsed.spans.1 as usize]))
+        })
     }
 
-    /// Drops the command that [`Input::peek`] gave.
+    /// Drops the first command that is ready.
     #[inline(always)]
     pub fn advance(&mut self) {
         self.consumed = self.window[self.next].end as usize;

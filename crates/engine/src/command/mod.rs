@@ -129,6 +129,8 @@ pub struct Command {
     pub has_one_key: bool,
     /// The argument that is worth prefetching.
     pub likely_key: Option<usize>,
+    /// The same for a member or field of that key. One past the end means the last.
+    pub likely_member: Option<usize>,
 }
 
 impl Command {
@@ -162,6 +164,7 @@ impl Command {
             first_is_key,
             has_one_key,
             likely_key: None,
+            likely_member: None,
             narrower_use: None,
             channels: Channels::None,
         }

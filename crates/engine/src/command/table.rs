@@ -154,4 +154,10 @@ fn derive(command: &mut Command) {
         command.has_one_key =
             command.first_is_key && command.keys.len() == 1 && matches!(first.find, Find::Range { last: 0, .. });
     }
+    if command.first_is_key {
+        let words = || command.syntax.split(' ');
+        let member = words().position(|word| matches!(word, "member" | "[member" | "field"));
+        let follows_options = |index| words().take(index).any(|word| word.starts_with('[') || word == "|");
+        command.likely_member = member.map(|index| if follows_options(index) { usize::MAX } else { index });
+    }
 }

@@ -103,24 +103,29 @@ fn server(cx: &mut Context, report: &mut Report) {
 }
 
 fn clients(cx: &mut Context, report: &mut Report) {
-    let clients = cx.engine().clients.all();
-    let statuses: Vec<_> = clients.iter().map(|client| *client.status.lock()).collect();
-    let waiters: Vec<_> = clients.iter().filter_map(|client| client.profile.lock().waiter.clone()).collect();
+    let [mut connected, mut blocked, mut timed, mut subscribers, mut input, mut output] = [0; 6];
+    let mut watching = usize::from(cx.session.watch.is_some());
+    for client in cx.engine().clients.all() {
+        let (status, is_other) = (*client.status.lock(), client.id != cx.session.client.id);
+        let until = client.profile.lock().waiter.as_ref().map(|waiter| waiter.until);
+        connected += usize::from(client.role() != Some(Role::Replica));
+        blocked += usize::from(until.is_some()) + usize::from(is_other && status.is_paused);
+        timed += usize::from(until.is_some_and(|until| until != Nanos::NEVER));
+        subscribers += usize::from(client.is_subscriber());
+        watching += usize::from(is_other && status.watched > 0);
+        (input, output) = (input.max(status.input_memory), output.max(status.output_len));
+    }
     let queues = || cx.db.locks.iter().flat_map(|shard| shard.observers.waited_keys());
-    let others = clients.iter().zip(&statuses).filter(|(client, _)| client.id != cx.session.client.id);
-    let watching =
-        others.clone().filter(|(_, status)| status.watched > 0).count() + usize::from(cx.session.watch.is_some());
-    report.field("connected_clients", clients.iter().filter(|client| client.role() != Some(Role::Replica)).count());
+    report.field("connected_clients", connected);
     report.zeros("cluster_connections");
     report.field("maxclients", cx.db.config().maxclients);
-    report
-        .field("client_recent_max_input_buffer", statuses.iter().map(|status| status.input_memory).max().unwrap_or(0));
-    report.field("client_recent_max_output_buffer", statuses.iter().map(|status| status.output_len).max().unwrap_or(0));
-    report.field("blocked_clients", waiters.len() + others.filter(|(_, status)| status.is_paused).count());
+    report.field("client_recent_max_input_buffer", input);
+    report.field("client_recent_max_output_buffer", output);
+    report.field("blocked_clients", blocked);
     report.field("tracking_clients", cx.engine().trackers.counts()[0]);
-    report.field("pubsub_clients", clients.iter().filter(|client| client.is_subscriber()).count());
+    report.field("pubsub_clients", subscribers);
     report.field("watching_clients", watching);
-    report.field("clients_in_timeout_table", waiters.iter().filter(|waiter| waiter.until != Nanos::NEVER).count());
+    report.field("clients_in_timeout_table", timed);
     report.field("total_watched_keys", cx.db.locks.iter().map(|shard| shard.observers.watched_keys()).sum::<usize>());
     report.field("total_blocking_keys", queues().count());
     report.field(

@@ -50,6 +50,12 @@ impl Log {
         self.end.load(Acquire)
     }
 
+    /// Starts to take the lock's cache line from whichever core added to the log last.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        ebb_store::prefetch_to_write(std::ptr::from_ref(self).addr());
+    }
+
     pub fn db(&self) -> Option<DbId> {
         self.tail.lock().db
     }

@@ -142,9 +142,11 @@ impl Env<'_> {
     ) {
         let logs = logs & self.engine.gate();
         if logs.contains(Gate::APPENDING) {
+            self.engine.files.aof.log.prefetch();
             self.effects.aof.push(db, head, rest.clone());
         }
         if logs.contains(Gate::STREAMING) {
+            self.engine.replication.log.prefetch();
             self.effects.stream.push(db, head, rest);
         }
         if !logs.is_empty() && !self.effects.is_gathering {

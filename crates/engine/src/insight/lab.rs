@@ -24,6 +24,8 @@ const ENOUGH_READS: f64 = 1000.0;
 /// The lab's memory is this and a 200th of the server's, up to a size that can be thinned in a few milliseconds.
 const LEAST_BUDGET: usize = 720 << 10;
 const MOST_BUDGET: usize = 1536 << 10;
+/// With no limit there are a third as many miniatures, all small, so a quarter of that gives as large a sample.
+const UNLIMITED_DIVISOR: usize = 4;
 
 /// Counts since the statistics were reset. They are exact while every key is followed.
 #[derive(Clone, Copy, Default)]
@@ -160,6 +162,7 @@ impl Lab {
         self.play(env);
 
         let budget = (LEAST_BUDGET + env.scale() / 200).min(MOST_BUDGET);
+        let budget = if env.config.maxmemory == 0 { budget / UNLIMITED_DIVISOR } else { budget };
         // Fewer keys would not shrink what is fixed, so that takes no more than two thirds.
         let fullness = (self.heap() + self.allocated.min(budget * 2 / 3)) as f64 / budget as f64;
         let keys: usize = env.engine.beacons().map(|(_, beacon)| beacon.keys(false)).sum();

@@ -69,10 +69,11 @@ impl<'a, 'e> Entry<'a, 'e> {
         env: &'a mut Env<'e>,
         db: DbId,
         key: Key<'a>,
-        mut place: Option<Place>,
+        place: Option<Place>,
     ) -> Self {
-        place.iter_mut().for_each(|place| env.save_if_unsaved(shard, place));
-        let class = if shard.census.is_some() { shard.leave_census(key, place.as_ref()) } else { Class::default() };
+        // The rare calls get copies, so that the place stays in registers.
+        let place = place.map(|place| env.save_if_unsaved(shard, place));
+        let class = if shard.census.is_some() { shard.leave_census(key, { place }.as_ref()) } else { Class::default() };
         let was = place.map(|place| place.kind());
         let (kind, author) = (was.unwrap_or(Kind::String), Author::Client);
         let (value_changed, did, event, more_events) = Default::default();
@@ -239,6 +240,17 @@ impl<'a, 'e> Entry<'a, 'e> {
         let value = self.shard.store.value_mut(self.place.as_ref().expect("the key exists by now"));
         value[range.start..][..len].fill(0);
         Ok(value)
+    }
+
+    /// As [`Entry::set`], with the key's own string cut or padded to `len`, or else zeros.
+    pub(super) fn set_len(&mut self, len: usize) -> Result {
+        if self.string().is_err() {
+            self.set(&[], None)?;
+        }
+        let old_len = self.string()?.map_or(0, <[u8]>::len);
+        self.splice(len.min(old_len)..old_len, len.saturating_sub(old_len))?;
+        self.did |= Did::REPLACE;
+        Ok(self.shard.store.set_deadline(self.place.as_mut().expect("the key exists by now"), None)?)
     }
 
     /// A collection for changing, if it is there and of this kind.

@@ -32,7 +32,7 @@ impl Env<'_> {
             self.signal(&mut shard.observers, place.db, name, ClientId::NONE);
             self.notify(class, event, place.db, name);
         }
-        self.save_if_unsaved(shard, &mut { *place });
+        self.save_if_unsaved(shard, *place);
         if let Some(census) = &mut shard.census {
             let key = self.engine.hasher.key(shard.store.key(place));
             let class = census.rules.class_of(key.name);

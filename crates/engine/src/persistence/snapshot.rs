@@ -115,17 +115,16 @@ impl Engine {
 impl Env<'_> {
     /// Comes before any change to a key.
     #[inline(always)]
-    pub fn save_if_unsaved(&mut self, shard: &mut Shard, place: &mut Place) {
-        if shard.store.is_unsaved(place) {
-            self.save_early(shard, place);
-        }
+    pub fn save_if_unsaved(&mut self, shard: &mut Shard, place: Place) -> Place {
+        if shard.store.is_unsaved(&place) { self.save_early(shard, place) } else { place }
     }
 
     #[cold]
-    fn save_early(&mut self, shard: &mut Shard, place: &mut Place) {
+    fn save_early(&mut self, shard: &mut Shard, mut place: Place) -> Place {
         let walk = shard.walk.as_mut().expect("keys are unsaved only during a walk");
-        walk.save(self, &mut shard.store, place);
+        walk.save(self, &mut shard.store, &mut place);
         walk.hand_on(self, CHUNK);
+        place
     }
 
     fn emit(&mut self, running: &mut Running, bytes: Vec<u8>) {

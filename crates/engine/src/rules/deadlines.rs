@@ -78,7 +78,7 @@ impl Env<'_> {
         let rules = &shard.census.as_ref().expect("some rule slides").rules;
         let class = rules.class_of(key.name);
         if rules.get(class).rule.sliding.is_some() && self.may_remove() {
-            self.save_if_unsaved(shard, place);
+            *place = self.save_if_unsaved(shard, *place);
             shard.census.as_mut().expect("the key has a class").leave(&shard.store, key, class, place);
             self.apply_times(shard, class, place, Handling::Accessed);
             shard.census.as_mut().expect("the key has a class").enter(&mut shard.store, key, class, place);
@@ -88,7 +88,7 @@ impl Env<'_> {
 
     /// Gives a key that was there before its rule a deadline, if it has none.
     pub(super) fn adopt(&mut self, shard: &mut Shard, class: Class, place: &mut Place) {
-        self.save_if_unsaved(shard, place);
+        *place = self.save_if_unsaved(shard, *place);
         self.apply_times(shard, class, place, Handling::Stored);
     }
 }

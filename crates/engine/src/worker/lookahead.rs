@@ -2,8 +2,13 @@
 //!
 //! A key costs two cache misses, its bucket and then its record. A prefetch that misses the TLB holds the processor
 //! up, though it can walk a few page tables at once. So a few of each are started together, ahead of their commands.
+//!
+//! With several workers, a shard's lock is a third miss, since another core may have had it last. It is fetched just one
+//! command ahead, or that core would often take it back.
 
 use ebb_store::{BucketHint, RecordHint};
+
+use crate::shard::ShardHint;
 
 /// How many commands ahead buckets and records are fetched.
 const BUCKETS: usize = 32;
@@ -14,6 +19,8 @@ const MARGIN: usize = 4;
 #[derive(Default)]
 pub struct Lookahead<'e> {
     hints: Vec<Option<BucketHint<'e>>>,
+    /// Empty for a lone worker.
+    pub shards: Vec<Option<ShardHint>>,
     /// How many have had their buckets fetched, and their records.
     fetched: usize,
     warmed: usize,
@@ -22,6 +29,7 @@ pub struct Lookahead<'e> {
 impl<'e> Lookahead<'e> {
     pub fn clear(&mut self) {
         self.hints.clear();
+        self.shards.clear();
         (self.fetched, self.warmed) = (0, 0);
     }
 
@@ -40,6 +48,9 @@ impl<'e> Lookahead<'e> {
         if self.warmed <= position + MARGIN && self.warmed < self.hints.len() {
             self.fetch_buckets(position);
             self.fetch_records(position);
+        }
+        if let Some(Some(next)) = self.shards.get(position + 1) {
+            next.fetch();
         }
     }
 

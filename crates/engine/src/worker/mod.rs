@@ -9,6 +9,7 @@
 mod background;
 mod connection;
 mod lookahead;
+mod members;
 mod receive;
 mod run;
 mod send;
@@ -39,6 +40,7 @@ pub struct Worker<'e> {
     spare_inputs: Vec<Box<Input>>,
     spare_outboxes: Vec<Block>,
     lookahead: lookahead::Lookahead<'e>,
+    members: members::MemberLookahead,
     /// What the connections of a group have sent, until the first is prepared.
     received: Option<usize>,
     /// Whether commands have run since [`Worker::let_go`].
@@ -57,6 +59,7 @@ impl<'e> Worker<'e> {
             spare_inputs: Vec::new(),
             spare_outboxes: Vec::new(),
             lookahead: Default::default(),
+            members: Default::default(),
             received: None,
             has_run: false,
             upkeep: Default::default(),

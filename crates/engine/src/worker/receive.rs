@@ -6,6 +6,7 @@ use ebb_resp::Limits;
 
 use super::{Connection, Worker};
 use crate::client::{Input, STALL};
+use crate::command::Flags;
 use crate::host::Nanos;
 use crate::memory::LARGE;
 use crate::stats::Stat;
@@ -126,6 +127,12 @@ impl Worker<'_> {
             connection.is_wide = session.authenticated && input.deserves_width();
             let hints = input.ready().iter().map(|parsed| engine.hint(session.db, parsed.hash?));
             connection.position = self.lookahead.extend(hints);
+            if engine.shards.len() > 1 {
+                self.lookahead.shards.extend(input.ready().iter().map(|parsed| {
+                    let cell = &engine.shards[engine.shard_of(parsed.hash?).0];
+                    Some(cell.hint(session.db, parsed.command.ok()?.is(Flags::WRITE)))
+                }));
+            }
         }
     }
 }

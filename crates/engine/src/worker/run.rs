@@ -116,7 +116,10 @@ impl<'e> Worker<'e> {
             }
 
             self.lookahead.reach(connection.position + count);
-            let (parsed, request) = input.peek().expect("a command is ready");
+            let (parsed, request) = input.upcoming().next().expect("a command is ready");
+            if parsed.command.is_ok_and(|command| command.likely_member.is_some()) {
+                self.members.reach(&self.db, input);
+            }
             let (mark, mut cx) = (self.reply.len(), self.context(connection, pump));
             match parsed.command {
                 Ok(command) => {

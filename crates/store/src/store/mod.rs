@@ -15,6 +15,7 @@ use crate::heap::{Heap, Part};
 use crate::hints::Hints;
 use crate::nodes::Nodes;
 use crate::pool::{OutOfMemory, PagePool};
+use crate::raw::copy_to_slot;
 use crate::raw::directory::SegmentPage;
 use crate::raw::slots::Handle;
 use crate::record::{Head, Kind, Stamp};
@@ -150,11 +151,15 @@ impl std::iter::Sum for Tally {
     }
 }
 
+/// The tally, which every write changes, has a cache line to itself.
+#[repr(C, align(64))]
 struct Database {
-    table: Table,
     tally: Tally,
+    table: Table,
 }
 
+/// It starts with the heap's counts, which writes change, so that they share a cache line with its owner's lock.
+#[repr(C)]
 pub struct Store {
     pub(crate) heap: Heap,
     pub(crate) hasher: KeyHasher,
@@ -176,7 +181,8 @@ impl Store {
         let databases: Box<[_]> =
             (0..databases).map(|_| Database { table: Table::new(pool), tally: Tally::default() }).collect();
         let directories = databases.iter().map(|database| database.table.hints().clone()).collect();
-        let hints = Arc::new(Hints::new(heap.hints().clone(), directories));
+        let tallies = databases.iter().map(|database| std::ptr::from_ref(&database.tally).addr()).collect();
+        let hints = Arc::new(Hints::new(heap.hints().clone(), directories, tallies));
         let (lists, unused_lists, occupied, flushed) = Default::default();
         Self { heap, hasher, lists, unused_lists, databases, occupied, flushed, hints, parity: false }
     }
@@ -323,7 +329,7 @@ impl Store {
         let bytes = self.heap.get_mut(handle);
         head.write(bytes);
         bytes[head.key_range()].copy_from_slice(key.name);
-        bytes[head.value_range()].copy_from_slice(value);
+        copy_to_slot(&mut bytes[head.value_range()], value);
         let size = bytes.len();
         let Database { table, tally } = &mut self.databases[db.index()];
         let records = Records { heap: &self.heap, hasher: &self.hasher };
@@ -347,7 +353,7 @@ impl Store {
         let old = place.head;
         let head = Head { stamp: old.stamp, ..Head::new(kind, Stamp(0), deadline, old.key_len as usize, value.len()) };
         self.rewrite(place, head, 0..old.value_len as usize)?;
-        self.value_mut(place).copy_from_slice(value);
+        copy_to_slot(self.value_mut(place), value);
         if let Some(list) = old.nodes {
             self.free_list(list);
         }

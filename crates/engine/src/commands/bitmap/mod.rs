@@ -60,9 +60,28 @@ fn split(bytes: &[u8], bits: Range<usize>) -> (Range<usize>, &[[u8; 8]], Range<u
     (bits.start..start, words, start + words.len() * 64..bits.end)
 }
 
+/// Adds words up in columns, as binary numbers, so that only each eighth needs its bits counted (Harley and Seal).
 #[multiversion(targets("x86_64+avx2+popcnt"))]
 fn count_ones(words: &[[u8; 8]]) -> usize {
-    words.iter().map(|&word| u64::from_ne_bytes(word).count_ones() as usize).sum()
+    const LANES: usize = 4;
+    // Adds two bits to each of a column's, and returns the carries.
+    let add = |column: &mut u64, a: u64, b: u64| {
+        let old = std::mem::replace(column, *column ^ a ^ b);
+        a & b | old & (a ^ b)
+    };
+    let ((blocks, rest), [mut ones, mut twos, mut fours, mut eights]) = (words.as_chunks::<32>(), [[0; LANES]; 4]);
+    for block in blocks {
+        for lane in 0..LANES {
+            let word = |row: usize| u64::from_ne_bytes(block[row * LANES + lane]);
+            let (ones, twos) = (&mut ones[lane], &mut twos[lane]);
+            let low = add(twos, add(ones, word(0), word(1)), add(ones, word(2), word(3)));
+            let high = add(twos, add(ones, word(4), word(5)), add(ones, word(6), word(7)));
+            eights[lane] += u64::from(add(&mut fours[lane], low, high).count_ones());
+        }
+    }
+    let count = |words: [u64; LANES]| words.iter().map(|word| u64::from(word.count_ones())).sum::<u64>();
+    let rest: u64 = rest.iter().map(|&word| u64::from(u64::from_ne_bytes(word).count_ones())).sum();
+    (8 * eights.iter().sum::<u64>() + 4 * count(fours) + 2 * count(twos) + count(ones) + rest) as usize
 }
 
 /// How many words at the start equal `barren`.
@@ -152,22 +171,14 @@ fn bitop(cx: &mut Context, args: &mut Args) -> Result {
     for &key in &keys {
         len = len.max(cx.db.string(key)?.map_or(0, <[u8]>::len));
     }
-    cx.db.env.check_room(len)?;
-    let found: Vec<_> = keys.into_iter().map(|key| cx.db.find(key, Look::Peek)).collect();
-    let sources: Vec<_> = found.iter().map(|found| found.map_or(&[][..], |found| cx.db.body(&found).root())).collect();
-    // A block at a time, so that it stays in the nearest cache while every source is applied.
-    const BLOCK: usize = 8192;
-    let mut result = Vec::with_capacity(len);
-    for start in (0..len).step_by(BLOCK) {
-        let end = len.min(start + BLOCK);
-        result.resize(end, if matches!(operator, And | Not) { 0xff } else { 0 });
-        sources
-            .iter()
-            .for_each(|it| apply(operator, &mut result[start..], &it[start.min(it.len())..end.min(it.len())]));
-    }
     match len {
         0 => _ = cx.db.write(destination).delete(),
-        _ => cx.db.write(destination).set(&result, None)?,
+        _ => cx.db.set_combined(destination, len, &keys, |result, sources| {
+            let first = if operator == Not { &[] } else { sources.next().unwrap_or_default() };
+            result[..first.len()].copy_from_slice(first);
+            result[first.len()..].fill(if operator == Not { 0xff } else { 0 });
+            sources.for_each(|source| apply(operator, result, source));
+        })?,
     }
     cx.reply.count(len);
     Ok(())

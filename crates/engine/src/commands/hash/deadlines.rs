@@ -1,9 +1,10 @@
 //! Fields' deadlines.
 
-use ebb_collections::{Field, HashMut, Members};
+use ebb_collections::{Edit, Field, HashMut, Members};
 use ebb_store::{Key, UnixMillis};
 use smallvec::SmallVec;
 
+use super::values::reply_and_edit;
 use super::{Hashes, fields};
 use crate::args::Word;
 use crate::commands::deadline::TimeUnit;
@@ -80,16 +81,23 @@ impl Change {
         }
     }
 
-    /// Changes a field that exists, and has the deadline `old`. Returns the code that says what happened.
-    fn apply(self, hash: &mut HashMut, name: &[u8], old: Option<UnixMillis>) -> Result<i64> {
-        let (code, _) = match self {
-            Self::Keep => return Ok(REFUSED),
-            Self::Persist if old.is_none() => return Ok(NO_DEADLINE),
-            Self::Persist => (CHANGED, hash.set_deadline(name, None)?),
-            Self::Expire(deadline) => (CHANGED, hash.set_deadline(name, Some(deadline))?),
-            Self::Delete => (DELETED, hash.remove(name)),
-        };
-        Ok(code)
+    fn edit(self, field: Field) -> Edit {
+        match self {
+            Self::Persist if field.deadline.is_some() => Edit::Deadline(None),
+            Self::Keep | Self::Persist => Edit::Keep,
+            Self::Expire(deadline) => Edit::Deadline(Some(deadline)),
+            Self::Delete => Edit::Remove,
+        }
+    }
+}
+
+/// The reply for what became of a field. `kept` is that for one left as it was.
+fn code(edit: Option<Edit>, kept: i64) -> i64 {
+    match edit {
+        None => NO_FIELD,
+        Some(Edit::Keep) => kept,
+        Some(Edit::Deadline(_)) => CHANGED,
+        Some(Edit::Remove) => DELETED,
     }
 }
 
@@ -137,11 +145,9 @@ pub fn expire(cx: &mut Context, args: &mut Args, unit: TimeUnit) -> Result {
     let mut hash = HashMut::at(entry.event(change.event()).collection_or_new(Kind::Hash)?, now);
     cx.reply.array(names.len());
     for name in names {
-        cx.reply.int(match hash.view().get(name).map(|field| field.deadline) {
-            None => NO_FIELD,
-            Some(old) if refuses(old) => REFUSED,
-            Some(old) => change.apply(&mut hash, name, old).inspect(|_| changed.push(name))?,
-        });
+        let edit = hash.edit(name, |field| if refuses(field.deadline) { Edit::Keep } else { change.edit(field) })?;
+        cx.reply.int(code(edit, REFUSED));
+        changed.extend(edit.filter(|&edit| edit != Edit::Keep).map(|_| name));
     }
     drop(hash);
     drop(entry);
@@ -156,10 +162,7 @@ pub fn persist(cx: &mut Context, args: &mut Args) -> Result {
     let names = fields::last(args)?;
     cx.reply.array(names.len());
     for name in names {
-        cx.reply.int(match hash.view().get(name).map(|field| field.deadline) {
-            None => NO_FIELD,
-            Some(old) => Change::Persist.apply(&mut hash, name, old)?,
-        });
+        cx.reply.int(code(hash.edit(name, |field| Change::Persist.edit(field))?, NO_DEADLINE));
     }
     Ok(())
 }
@@ -191,11 +194,7 @@ pub fn get(cx: &mut Context, args: &mut Args) -> Result {
     let mut hash = HashMut::at(entry.event(change.event()).collection_or_new(Kind::Hash)?, now);
     cx.reply.array(names.len());
     for name in names {
-        let field = hash.view().get(name);
-        cx.reply.bulk_or_null(field.map(|field| field.value));
-        if let Some(old) = field.map(|field| field.deadline)
-            && change.apply(&mut hash, name, old)? >= CHANGED
-        {
+        if reply_and_edit(cx.reply, &mut hash, name, |field| change.edit(field))? {
             changed.push(name);
         }
     }

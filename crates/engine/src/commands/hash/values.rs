@@ -1,6 +1,6 @@
 //! Reading and writing fields' values.
 
-use ebb_collections::{Field, Hash, HashMut, Members};
+use ebb_collections::{Edit, Field, Hash, HashMut, Members};
 use ebb_resp::Reply;
 use ebb_resp::number::parse_i64;
 use ebb_store::{Key, UnixMillis};
@@ -83,6 +83,23 @@ pub fn add_float(cx: &mut Context, args: &mut Args) -> Result {
     Ok(())
 }
 
+/// Replies with a field's value, or null, and then edits the field. Returns whether that changed it.
+pub fn reply_and_edit(
+    reply: &mut Reply,
+    hash: &mut HashMut,
+    name: &[u8],
+    decide: impl FnOnce(Field) -> Edit,
+) -> Result<bool> {
+    let edit = hash.edit(name, |field| {
+        reply.bulk(field.value);
+        decide(field)
+    })?;
+    if edit.is_none() {
+        reply.null();
+    }
+    Ok(edit.is_some_and(|edit| edit != Edit::Keep))
+}
+
 /// HGETDEL.
 pub fn take(cx: &mut Context, args: &mut Args) -> Result {
     let now = cx.db.now();
@@ -91,8 +108,7 @@ pub fn take(cx: &mut Context, args: &mut Args) -> Result {
     let names = fields::last(args)?;
     cx.reply.array(names.len());
     for name in names {
-        cx.reply.bulk_or_null(hash.view().get(name).map(|field| field.value));
-        hash.remove(name);
+        reply_and_edit(cx.reply, &mut hash, name, |_| Edit::Remove)?;
     }
     Ok(())
 }

@@ -5,10 +5,9 @@
 //!  4       1        3                        8
 //! ```
 //!
-//! Dense registers take six bits each, lowest first. A client can SET any bytes, so none are trusted.
+//! A client can SET any bytes, so none are trusted.
 
-use multiversion::multiversion;
-
+use super::dense::{self, pack, unpack};
 use super::sketch::{self, REGISTERS, Registers};
 use super::sparse::{self, Spot};
 use crate::error::{Error, Result};
@@ -22,7 +21,7 @@ const STALE: u8 = 0x80;
 
 const DENSE: u8 = 0;
 const SPARSE: u8 = 1;
-const DENSE_LEN: usize = HEADER + REGISTERS * 6 / 8;
+const DENSE_LEN: usize = HEADER + dense::LEN;
 
 /// A counter of nothing: one run of zeros.
 pub const EMPTY: &[u8] = b"HYLL\x01\0\0\0\0\0\0\0\0\0\0\x80\x7f\xff";
@@ -58,11 +57,11 @@ impl<'a> Counter<'a> {
     }
 
     /// Raises `registers` to this counter's.
-    pub fn merge_into(self, registers: &mut Registers) -> Result {
+    fn merge_into(self, registers: &mut Registers) -> Result {
         if let Some(runs) = self.sparse() {
             return sparse::merge_into(runs, registers).ok_or(CORRUPT);
         }
-        merge_dense(&self.0[HEADER..], registers);
+        dense::merge_into(&self.0[HEADER..], registers);
         Ok(())
     }
 
@@ -92,34 +91,45 @@ impl<'a> Counter<'a> {
         }
         bytes[ENCODING] = DENSE;
         bytes.resize(DENSE_LEN, 0);
-        write_dense(registers, &mut bytes[HEADER..]);
+        dense::write(registers, &mut bytes[HEADER..]);
         bytes
     }
 }
 
-/// By reference, since loops over arrays that are passed by value are not vectorised.
-#[inline(always)]
-fn unpack([low, middle, high]: &[u8; 3]) -> [u8; 4] {
-    [low & 63, (low >> 6 | middle << 2) & 63, (middle >> 4 | high << 4) & 63, high >> 2]
+/// The registers of several counters together.
+#[derive(Default)]
+pub struct Union {
+    /// Those of the dense counters, still packed, and those of the sparse ones.
+    dense: Option<Vec<u8>>,
+    sparse: Option<Box<Registers>>,
 }
 
-#[inline(always)]
-fn pack([a, b, c, d]: &[u8; 4]) -> [u8; 3] {
-    [a | b << 6, b >> 2 | c << 4, c >> 4 | d << 2]
-}
-
-#[multiversion(targets("x86_64+avx2+popcnt"))]
-fn merge_dense(dense: &[u8], registers: &mut Registers) {
-    for (old, packed) in registers.as_chunks_mut::<4>().0.iter_mut().zip(dense.as_chunks().0) {
-        let new = unpack(packed);
-        *old = [old[0].max(new[0]), old[1].max(new[1]), old[2].max(new[2]), old[3].max(new[3])];
+impl Union {
+    pub fn add(&mut self, counter: Counter) -> Result {
+        match (counter.sparse(), &mut self.dense) {
+            (Some(_), _) => counter.merge_into(self.sparse.get_or_insert_with(|| Box::new([0; REGISTERS])))?,
+            (None, Some(bytes)) => dense::raise(&mut bytes[HEADER..], &counter.0[HEADER..]),
+            (None, none) => *none = Some(counter.0.to_vec()),
+        }
+        Ok(())
     }
-}
 
-#[multiversion(targets("x86_64+avx2+popcnt"))]
-fn write_dense(registers: &Registers, dense: &mut [u8]) {
-    for (four, packed) in registers.as_chunks().0.iter().zip(dense.as_chunks_mut().0) {
-        *packed = pack(four);
+    pub fn registers(self) -> Box<Registers> {
+        let mut registers = self.sparse.unwrap_or_else(|| Box::new([0; REGISTERS]));
+        self.dense.inspect(|bytes| dense::merge_into(&bytes[HEADER..], &mut registers));
+        registers
+    }
+
+    /// As a counter with the header of `like`. It is sparse only if all its parts were, and it fits `sparse_limit`.
+    pub fn encode(self, like: Counter, sparse_limit: usize) -> Vec<u8> {
+        match self {
+            Self { dense: Some(mut bytes), sparse: None } => {
+                bytes[ENCODING + 1..HEADER].copy_from_slice(&like.0[ENCODING + 1..HEADER]);
+                bytes
+            }
+            Self { dense: Some(_), .. } => like.with_registers(&self.registers(), 0),
+            Self { dense: None, .. } => like.with_registers(&self.registers(), sparse_limit),
+        }
     }
 }
 
@@ -145,7 +155,7 @@ pub fn raise(entry: &mut Entry, (index, value): (usize, u8), sparse_limit: usize
             return Ok(false);
         }
         let bytes = entry.string_mut(0)?;
-        bytes[HEADER..].as_chunks_mut().0[index / 4] = pack(&four);
+        bytes[HEADER..].as_chunks_mut().0[index / 4] = pack(four);
         mark_stale(bytes);
         return Ok(true);
     };

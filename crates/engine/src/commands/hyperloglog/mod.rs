@@ -1,11 +1,12 @@
 //! HyperLogLogs: strings that estimate how many distinct elements they have been given.
 
 mod counter;
+mod dense;
 mod sketch;
 mod sparse;
 
-use self::counter::Counter;
-use self::sketch::{REGISTERS, Registers};
+use self::counter::{Counter, Union};
+use self::sketch::REGISTERS;
 use super::prelude::*;
 
 fn pfadd(cx: &mut Context, args: &mut Args) -> Result {
@@ -23,22 +24,20 @@ fn pfadd(cx: &mut Context, args: &mut Args) -> Result {
     Ok(())
 }
 
-/// Raises `registers` to those of the counters that the remaining arguments name. Returns whether all are sparse.
-fn union(cx: &mut Context, args: &mut Args, registers: &mut Registers) -> Result<bool> {
-    let mut all_sparse = true;
+/// Of the counters that the remaining arguments name.
+fn union(cx: &mut Context, args: &mut Args) -> Result<Union> {
+    let mut union = Union::default();
     while !args.is_empty() {
-        if let Some(counter) = cx.db.string(args.key()?)?.map(Counter::new).transpose()? {
-            counter.merge_into(registers)?;
-            all_sparse &= counter.sparse().is_some();
+        if let Some(bytes) = cx.db.string(args.key()?)? {
+            union.add(Counter::new(bytes)?)?;
         }
     }
-    Ok(all_sparse)
+    Ok(union)
 }
 
 fn pfcount(cx: &mut Context, args: &mut Args) -> Result {
     if args.remaining() > 1 {
-        let mut registers = [0; REGISTERS];
-        union(cx, args, &mut registers)?;
+        let registers = union(cx, args)?.registers();
         cx.reply.int(sketch::estimate(&sketch::histogram(&registers)) as i64);
         return Ok(());
     }
@@ -60,11 +59,9 @@ fn pfcount(cx: &mut Context, args: &mut Args) -> Result {
 
 fn pfmerge(cx: &mut Context, args: &mut Args) -> Result {
     let destination = args.clone().key()?;
-    let mut registers = [0; REGISTERS];
-    let all_sparse = union(cx, args, &mut registers)?;
-    let sparse_limit = if all_sparse { cx.db.config().hll_sparse_max_bytes.max(1) } else { 0 };
+    let (union, sparse_limit) = (union(cx, args)?, cx.db.config().hll_sparse_max_bytes.max(1));
     let mut entry = cx.db.write(destination);
-    let mut merged = Counter::of(&entry)?.with_registers(&registers, sparse_limit);
+    let mut merged = union.encode(Counter::of(&entry)?, sparse_limit);
     counter::mark_stale(&mut merged);
     entry.update(&merged)?;
     cx.reply.ok();
