@@ -133,3 +133,16 @@ pub fn order(a: &[u8], b: &[u8]) -> Ordering {
     let orders = words.map(|(&a, &b)| u64::from_be_bytes(a).cmp(&u64::from_be_bytes(b)));
     { orders }.find(|order| order.is_ne()).unwrap_or_else(|| a.cmp(b))
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_quick_comparisons_agree_with_the_plain_ones() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut name = || (0..rng.usize(..20)).map(|_| if rng.u8(..12) == 0 { 0xff } else { 0 }).collect::<Vec<u8>>();
+        for _ in 0..20_000 {
+            let (a, b) = (name(), name());
+            assert_eq!((super::same(&a, &b), super::order(&a, &b)), (a == b, a.cmp(&b)));
+        }
+    }
+}

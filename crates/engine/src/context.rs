@@ -33,4 +33,11 @@ impl<'e> Context<'_, 'e> {
     pub fn engine(&self) -> &'e Engine {
         self.db.env.engine
     }
+
+    /// Puts the messages that have come so far ahead of the next reply.
+    pub fn flush_messages(&mut self) {
+        if self.caller == Caller::Client && self.session.client.has_mail() {
+            self.session.client.take_mail().0.pieces().for_each(|piece| self.reply.raw(piece));
+        }
+    }
 }

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use ebb_store::{BucketHint, DbId, KeyHash, KeyHasher, PagePool, Store};
 
 use crate::client::{Pause, Registry};
-use crate::commands::Scripts;
 use crate::config::Config;
 use crate::diagnostics::Diagnostics;
 use crate::eviction::{AccessClock, Model};
@@ -19,6 +18,7 @@ use crate::observers::Trackers;
 use crate::persistence::{Files, Snapshots};
 use crate::pubsub::PubSub;
 use crate::replication::Replication;
+use crate::scripts::Scripts;
 use crate::shard::{Beacon, MAX_SHARDS, ShardCell, ShardId, ShardSet};
 use crate::stats::{Stat, Stats};
 use crate::steward::Steward;

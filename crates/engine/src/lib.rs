@@ -4,9 +4,14 @@
 //! bytes and hands back bytes and its next wake-up time, so tests drive the very code that serves, in virtual time.
 //!
 //! ```text
-//! worker ─ parses a batch, prefetches ─▶ dispatch ─ checks, makes room, locks ─▶ commands ─▶ keyspace ─▶ store
-//!    └─ between batches: expiry, eviction, compaction                                            └─▶ observers, effects
+//! drivers    worker, follower, load, playback, replay      take requests or files, and run their commands
+//! commands   commands/<family>                             one handler for each command
+//! core       dispatch ─▶ keyspace ─▶ store                 and all that a read or write entails: expiry, eviction,
+//!                                                          observers, effects, persistence, rules, insight
+//! base       args, error, gate, glob, sync, text, ...      know nothing of the server
 //! ```
+//!
+//! A layer uses only those below it, except that the command table lists the handlers. A test holds them to that.
 
 mod acl;
 mod args;
@@ -22,12 +27,14 @@ mod engine;
 mod error;
 mod eviction;
 mod expiry;
+mod follower;
 mod gate;
 mod glob;
 mod host;
 mod inbox;
 mod insight;
 mod keyspace;
+mod load;
 mod long_double;
 mod memory;
 mod observers;
@@ -36,20 +43,23 @@ mod playback;
 mod pubsub;
 pub mod reference;
 mod refusal;
+pub mod replay;
 mod replication;
 mod rules;
+mod scripts;
 mod shard;
 mod stats;
 mod steward;
 mod sync;
 mod text;
+mod transaction;
 mod weighted;
 mod worker;
 
 pub use engine::Engine;
+pub use follower::Follower;
 pub use host::{Disk, File, Host, Line, Nanos, Peer, Process};
-pub use insight::{VirtualHost, replay, units};
-pub use replication::Follower;
+pub use insight::{VirtualHost, units};
 pub use worker::{Connection, Next, Readiness, Worker};
 
 /// The version of Redis whose commands Ebb has, which is what clients are told.

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use crate::command::{Command, TABLE};
 use crate::host::Nanos;
-use crate::insight::Use;
 use crate::sync::Mutex;
 
 #[derive(Clone, Copy)]
@@ -41,6 +40,8 @@ pub enum Stat {
 }
 
 const STATS: usize = Stat::Cycles as usize + 1;
+/// The kinds of use of keys that are sampled apart.
+pub const RESERVOIRS: usize = 3;
 /// Durations are binned four to a doubling, from one nanosecond up.
 const BINS: usize = 160;
 /// Lags of expiry are binned by doublings from 1 ms, and the last bin has no end.
@@ -96,7 +97,7 @@ impl CommandStats {
 pub struct WorkerStats {
     counters: [Counter; STATS],
     /// Uses of keys that are left before the next is sampled, for each reservoir.
-    countdowns: [AtomicU32; Use::RESERVOIRS],
+    countdowns: [AtomicU32; RESERVOIRS],
     lags: [Counter; LAG_BINS],
     commands: Box<[CommandStats]>,
 }
@@ -226,7 +227,7 @@ impl Stats {
             let resettable = worker.counters.iter().enumerate().filter(|&(stat, _)| stat != Stat::Changes as usize);
             resettable.for_each(|(_, counter)| counter.reset());
             worker.lags.iter().for_each(Counter::reset);
-            (0..Use::RESERVOIRS).for_each(|reservoir| worker.set_countdown(reservoir, 0));
+            (0..RESERVOIRS).for_each(|reservoir| worker.set_countdown(reservoir, 0));
             for command in &worker.commands {
                 let totals = [&command.calls, &command.nanos, &command.rejected, &command.failed];
                 totals.into_iter().chain(command.durations.get().into_iter().flatten()).for_each(Counter::reset);

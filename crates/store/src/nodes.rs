@@ -42,6 +42,8 @@ pub struct Nodes {
     vacant: Vec<u32>,
     own: Option<Box<Heap>>,
     bytes: usize,
+    /// The least slack that its own heap has had since it was last compacted.
+    least_slack: usize,
 }
 
 impl Nodes {
@@ -188,6 +190,11 @@ impl Nodes {
             None if self.bytes < OWN_HEAP_FROM => {}
             None => _ = self.detach(shared),
             Some(own) if self.bytes >= OWN_HEAP_FROM / 2 => {
+                // What could not be freed a moment ago is not worth another search yet.
+                self.least_slack = self.least_slack.min(own.slack());
+                if own.slack() <= self.least_slack + own.used() / 256 {
+                    return;
+                }
                 while own.is_ripe()
                     && own.slack() > own.used() / 64
                     && let Some(handles) = own.vacate()
@@ -197,6 +204,7 @@ impl Nodes {
                         self.handles[index] = own.relocate(handle);
                     }
                 }
+                self.least_slack = own.slack();
             }
             Some(_) => {
                 if let Some(Ok(copy)) = self.own.as_deref().map(|own| self.copy(own, shared, list)) {

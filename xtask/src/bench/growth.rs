@@ -70,13 +70,6 @@ fn longest_step(client: &mut Client, steps: usize, mut write: impl FnMut(&mut Re
             paused += Some(now - before).filter(|&gap| gap > PAUSE).unwrap_or_default();
             ensure!(now - start < Duration::from_secs(60), "the server did not reply in time");
         }
-        if now - start > Duration::from_micros(1500) {
-            eprintln!(
-                "STALL step {step} {:?} paused {paused:?} at {}",
-                now - start,
-                nix::time::clock_gettime(nix::time::ClockId::CLOCK_MONOTONIC).unwrap()
-            );
-        }
         longest = [longest[0].max(now - start - paused), longest[1].max(now - start)];
     }
     Ok(longest.map(|time| time.as_secs_f64()))

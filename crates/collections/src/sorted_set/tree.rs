@@ -110,13 +110,15 @@ pub fn leaf_for(body: Body, target: Target) -> NodeId {
         }
         // Each step among ties is a walk down the tree. Unlike `partition_point`, this lets the next start meanwhile.
         let mut high = children.partition_point(|child| order(child).is_le());
+        // Members of one score are often added in order, so the last is tried first.
+        let mut middle = high - 1;
         while low < high {
-            let middle = low.midpoint(high);
             if starts_before(&children[middle]) {
                 low = middle + 1;
             } else {
                 high = middle;
             }
+            middle = low.midpoint(high);
         }
         low
     })

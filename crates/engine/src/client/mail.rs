@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use ebb_resp::{Protocol, Reply};
 
 use super::output::Block;
-use super::{Client, Output};
+use super::{Client, ClientId, Output};
 use crate::config::{Config, OutputLimit};
 use crate::keyspace::Env;
 use crate::stats::Stat;
@@ -104,17 +104,25 @@ impl Client {
     }
 }
 
+/// The waiting client whose command is running, and the mail for it so far.
+#[derive(Default)]
+pub struct HeldMail(Option<(ClientId, Output)>);
+
 impl Env<'_> {
     pub fn deliver(&mut self, client: &Client, message: &mut Message<impl Fn(&mut Reply)>) {
-        match &mut self.held_mail {
+        match &mut self.held_mail.0 {
             Some((id, held)) if *id == client.id => message.add_to(held, client.protocol()),
             _ => self.post(client, |mailbox| message.add_to(&mut mailbox.output, mailbox.protocol)),
         }
     }
 
-    /// Sends the mail that a waiting client's own command caused, which had to wait for that command's reply.
+    /// Keeps back the mail that a waiting client's own command causes, which must follow that command's reply.
+    pub fn hold_mail(&mut self, client: &Client) {
+        self.held_mail.0 = Some((client.id, Output::default()));
+    }
+
     pub fn release_held_mail(&mut self, client: &Client) {
-        if let Some((_, held)) = self.held_mail.take().filter(|(_, held)| !held.is_empty()) {
+        if let Some((_, held)) = self.held_mail.0.take().filter(|(_, held)| !held.is_empty()) {
             self.post(client, |mailbox| mailbox.output.append(held));
         }
     }

@@ -1,6 +1,7 @@
 //! Clients. A [`Session`] is what only a client's own worker touches; a [`Client`] is what any worker may.
 
 mod budget;
+mod describe;
 mod input;
 mod mail;
 mod output;
@@ -12,8 +13,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 pub use budget::STALL;
+pub use describe::describe;
 pub use input::Input;
-pub use mail::Message;
+pub use mail::{HeldMail, Message};
 pub use output::{Block, Output};
 pub use pause::Pause;
 pub use registry::Registry;

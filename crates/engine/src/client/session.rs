@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use ebb_resp::{OwnedRequest, Protocol};
+use ebb_resp::Protocol;
 use ebb_store::DbId;
 
 use super::{Client, Names};
 use crate::acl::Login;
-use crate::command::{Call, Command, Flags};
+use crate::command::Flags;
 use crate::effects::Position;
-use crate::memory::Meter;
 use crate::observers::{Waiter, Watch};
 use crate::pubsub::Topic;
 use crate::replication::Handshake;
 use crate::shard::ShardSet;
+use crate::transaction::Transaction;
 
 /// CLIENT REPLY.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -54,57 +54,6 @@ pub struct Session {
     pub watch: Option<Box<Watch>>,
     pub subscriptions: Option<Box<[Names; 3]>>,
     pub waiter: Option<Arc<Waiter>>,
-}
-
-/// The commands queued since MULTI.
-#[derive(Default)]
-pub struct Transaction {
-    arguments: OwnedRequest,
-    /// Each with its number of arguments.
-    commands: Vec<(&'static Command, usize)>,
-    flags: Flags,
-    shards: ShardSet,
-    /// The bytes of the commands that need memory.
-    growth: usize,
-    pub is_doomed: bool,
-    meter: Meter,
-}
-
-impl Transaction {
-    pub fn push(&mut self, &Call { command, request, .. }: &Call, shards: ShardSet) {
-        request.iter().for_each(|argument| self.arguments.push(argument));
-        self.commands.push((command, request.len()));
-        self.flags |= command.flags;
-        self.shards |= shards;
-        self.growth += if command.is(Flags::DENYOOM) { request.extent() } else { 0 };
-        self.meter.set(self.arguments.allocated_bytes() + self.commands.capacity() * size_of::<(usize, usize)>());
-    }
-
-    pub fn calls(&self) -> impl ExactSizeIterator<Item = Call<'_>> {
-        let mut rest = self.arguments.as_request();
-        self.commands.iter().map(move |&(command, len)| {
-            let request = rest.take(len);
-            rest = rest.skip(len);
-            Call { command, request, hash: None }
-        })
-    }
-
-    /// The bytes of the queued arguments.
-    pub fn size(&self) -> usize {
-        self.arguments.as_request().extent()
-    }
-
-    pub fn memory(&self) -> usize {
-        self.meter.get()
-    }
-
-    /// Empties it for another use, if it is small enough to keep.
-    pub fn recycle(mut self: Box<Self>) -> Option<Box<Self>> {
-        self.arguments.clear();
-        self.commands.clear();
-        (self.flags, self.shards, self.growth, self.is_doomed) = Default::default();
-        (self.memory() <= 512).then_some(self)
-    }
 }
 
 impl Session {
@@ -152,7 +101,7 @@ impl Session {
 
     /// What EXEC takes on: flags, shards and bytes to store.
     pub fn queued(&self) -> (Flags, ShardSet, usize) {
-        let queued = self.transaction.as_ref().map(|queue| (queue.flags, queue.shards, queue.growth));
+        let queued = self.transaction.as_ref().map(|queue| queue.needs());
         let (flags, mut shards, growth) = queued.unwrap_or_default();
         shards |= self.watch.as_ref().map_or(ShardSet::EMPTY, |watch| watch.shards);
         (flags, shards, growth)

@@ -42,7 +42,6 @@ mod tracking;
 mod transaction;
 
 pub use introspection::help;
-pub use scripting::Scripts;
 
 use crate::command::Family;
 

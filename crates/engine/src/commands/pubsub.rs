@@ -2,7 +2,6 @@
 
 use super::prelude::*;
 use crate::command::Channels;
-use crate::context::Caller;
 use crate::gate::Gate;
 use crate::glob;
 use crate::pubsub::Topic;
@@ -28,13 +27,6 @@ impl Context<'_, '_> {
     pub(super) fn unsubscribe_all(&mut self) {
         for topic in Topic::ALL {
             self.subscribed(topic).iter().for_each(|name| self.set_subscribed(topic, name, false));
-        }
-    }
-
-    /// Puts the messages that have come so far ahead of the next reply.
-    pub fn flush_messages(&mut self) {
-        if self.caller == Caller::Client && self.session.client.has_mail() {
-            self.session.client.take_mail().0.pieces().for_each(|piece| self.reply.raw(piece));
         }
     }
 

@@ -22,10 +22,6 @@ impl Context<'_, '_> {
     }
 }
 
-pub fn redirect_of(tracking: Option<&Tracking>) -> i64 {
-    tracking.map_or(-1, |tracking| tracking.redirect.map_or(0, |id| id.0 as i64))
-}
-
 fn tracking(cx: &mut Context, args: &mut Args) -> Result {
     let (mut switch, mut new, mut prefixes) = (args.clone(), Tracking::default(), Vec::new());
     args.bytes()?;
@@ -103,7 +99,7 @@ fn caching(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn getredir(cx: &mut Context, _: &mut Args) -> Result {
-    cx.reply.int(redirect_of(cx.tracking().as_ref()));
+    cx.reply.int(Tracking::redirect_of(cx.tracking().as_ref()));
     Ok(())
 }
 
@@ -126,7 +122,7 @@ fn trackinginfo(cx: &mut Context, _: &mut Args) -> Result {
     cx.reply.set(flags.clone().count());
     flags.for_each(|(_, flag)| cx.reply.bulk(flag));
     cx.reply.bulk("redirect");
-    cx.reply.int(redirect_of(state.as_ref()));
+    cx.reply.int(Tracking::redirect_of(state.as_ref()));
     cx.reply.bulk("prefixes");
     cx.reply.bulks(&tracking.prefixes);
     // Looking does not use up CLIENT CACHING.

@@ -1,42 +1,11 @@
 //! MULTI, EXEC and WATCH. EXEC holds the shards of all its commands and watched keys, and time stands still in it.
 
 use super::prelude::*;
-use crate::command::Call;
 use crate::context::Caller;
 use crate::observers::Watch;
-use crate::shard::ShardSet;
 
 /// How many keys a client may watch while memory is full. A transaction that frees some may need a few.
 const MAX_WATCHED_WHEN_FULL: usize = 1000;
-
-impl Context<'_, '_> {
-    /// Queues a command that will need `shards`.
-    pub fn enqueue(&mut self, call: &Call, shards: ShardSet) -> Result {
-        let (env, queue) = (&mut self.db.env, self.session.transaction.get_or_insert_default());
-        let size = queue.size() + call.request.extent();
-        if size > env.config.client_query_buffer_limit {
-            env.close_for_input(&self.session.client);
-        } else if env.config.maxmemory > 0 && size > env.config.maxmemory.max(1 << 20) {
-            return Err(Error::OOM);
-        } else if !queue.is_doomed {
-            queue.push(call, shards);
-        }
-        self.reply.raw(b"+QUEUED\r\n");
-        Ok(())
-    }
-
-    pub fn discard(&mut self) {
-        self.session.in_transaction = false;
-        self.session.transaction = self.session.transaction.take().and_then(|queue| queue.recycle());
-        self.unwatch();
-    }
-
-    fn unwatch(&mut self) {
-        if let Some(watch) = self.session.watch.take() {
-            self.db.unwatch(*watch);
-        }
-    }
-}
 
 fn multi(cx: &mut Context, _: &mut Args) -> Result {
     if std::mem::replace(&mut cx.session.in_transaction, true) {

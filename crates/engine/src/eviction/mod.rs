@@ -83,6 +83,8 @@ impl Keyspace<'_> {
             let Some(victim) = shard.victim(scope, env) else { break };
             let size = shard.store.footprint(&victim.place);
             shard.with_evictor(scope, |evictor, _| evictor.evicted(size));
+            // A write is about to take its slot.
+            shard.store.prefetch_value(&victim.place);
             env.remove(shard, &victim.place, why);
             freed += size;
             if freed >= bytes {

@@ -18,7 +18,6 @@ mod history;
 mod hooks;
 mod lab;
 mod miniature;
-pub mod replay;
 mod reservoir;
 mod sample;
 mod survey;
@@ -33,7 +32,6 @@ pub use advice::advise;
 pub use history::{Cause, Fate};
 pub use hooks::Probe;
 pub use lab::{Causes, Curve};
-pub use reservoir::Use;
 pub use virtual_host::VirtualHost;
 
 use crate::config::Config;

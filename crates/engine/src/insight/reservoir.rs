@@ -4,11 +4,12 @@
 //! offer, and the gaps widen as the count grows, so the first uses are all kept and later ones cost next to nothing.
 
 use crate::keyspace::Env;
+use crate::stats::RESERVOIRS;
 use crate::sync::Mutex;
 
 /// Names are cut to this length, and so are prefixes.
 pub const NAME_LEN: usize = 46;
-const CAPACITIES: [usize; 3] = [1024, 512, 512];
+const CAPACITIES: [usize; RESERVOIRS] = [1024, 512, 512];
 const LONGEST_GAP: u64 = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,8 +22,6 @@ pub enum Use {
 }
 
 impl Use {
-    pub const RESERVOIRS: usize = CAPACITIES.len();
-
     #[inline(always)]
     pub fn reservoir(self) -> usize {
         (self as usize).min(Self::Creation as usize)
@@ -65,7 +64,7 @@ impl Reservoir {
 }
 
 #[derive(Default)]
-pub struct Reservoirs([Mutex<Reservoir>; Use::RESERVOIRS]);
+pub struct Reservoirs([Mutex<Reservoir>; RESERVOIRS]);
 
 impl Reservoirs {
     #[cold]

@@ -366,7 +366,7 @@ impl<'a, 'e> Entry<'a, 'e> {
         let census = self.shard.census.as_mut().expect("the key has a class");
         census.enter(&mut self.shard.store, self.key, self.class, place);
         if census.rules.get(self.class).excess() > 0 && !self.env.is_playback {
-            self.env.over_quota.push((census.rules.clone(), self.class, self.shard.store.footprint(place)));
+            self.env.overruns.add(&census.rules, self.class, self.shard.store.footprint(place));
             self.env.has_chores = true;
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use ebb_store::{DbId, UnixMillis};
 
-use crate::client::{ClientId, Output};
+use crate::client::{ClientId, HeldMail};
 use crate::command::{Command, TABLE};
 use crate::config::Config;
 use crate::effects::Effects;
@@ -17,8 +17,8 @@ use crate::gate::Gate;
 use crate::host::{Nanos, Time};
 use crate::inbox::Wakes;
 use crate::memory::Ledger;
-use crate::observers::Broadcasts;
-use crate::rules::{Class, Departed, RuleSet};
+use crate::observers::{Broadcasts, Ready};
+use crate::rules::{Departed, Overruns};
 use crate::stats::WorkerStats;
 
 pub struct Env<'e> {
@@ -47,16 +47,12 @@ pub struct Env<'e> {
 
     /// Whether something must be done once the command is over.
     pub has_chores: bool,
-    /// Keys that changed while clients wait for them.
-    pub ready: Vec<(DbId, Box<[u8]>)>,
+    // What each of these holds is private to its feature.
+    pub ready: Ready,
     pub departed: Departed,
-    /// Rules whose keys the command has taken past their quotas, each with the bytes of such a key.
-    pub over_quota: Vec<(Arc<RuleSet>, Class, usize)>,
-    /// Whether background work should look at the quotas.
-    pub may_exceed_quota: bool,
+    pub overruns: Overruns,
     pub broadcasts: Broadcasts,
-    /// The waiting client whose command is running, and the mail for it so far.
-    pub held_mail: Option<(ClientId, Output)>,
+    pub held_mail: HeldMail,
 }
 
 impl<'e> Env<'e> {
@@ -81,12 +77,11 @@ impl<'e> Env<'e> {
             client: ClientId::NONE,
             no_touch: false,
             has_chores: false,
-            ready: Vec::new(),
+            ready: Ready::default(),
             departed: Departed::default(),
-            over_quota: Vec::new(),
-            may_exceed_quota: false,
+            overruns: Overruns::default(),
             broadcasts: Broadcasts::default(),
-            held_mail: None,
+            held_mail: HeldMail::default(),
         };
         env.refresh();
         env

@@ -13,7 +13,7 @@ use std::sync::atomic::AtomicBool;
 use ebb_store::DbId;
 
 pub use tracking::{Broadcasts, Trackers, Tracking};
-pub use waiters::{Goal, Wait, Waiter};
+pub use waiters::{Goal, Ready, Wait, Waiter};
 pub use watch::Watch;
 
 use crate::client::ClientId;

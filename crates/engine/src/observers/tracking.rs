@@ -72,6 +72,13 @@ impl Engine {
     }
 }
 
+impl Tracking {
+    /// As clients are told it: -1 with no tracking, and 0 with no redirection.
+    pub fn redirect_of(tracking: Option<&Self>) -> i64 {
+        tracking.map_or(-1, |tracking| tracking.redirect.map_or(0, |id| id.0 as i64))
+    }
+}
+
 impl Context<'_, '_> {
     /// Remembers the keys of a read for a client that caches them.
     pub fn track_keys(&mut self, &Call { command, request, .. }: &Call) {

@@ -51,6 +51,10 @@ impl<'a> Wait<'a> {
     }
 }
 
+/// Keys that changed while clients wait for them.
+#[derive(Default)]
+pub struct Ready(Vec<(DbId, Box<[u8]>)>);
+
 pub struct Waiter {
     ticket: u64,
     client: Arc<Client>,
@@ -170,8 +174,8 @@ impl Context<'_, '_> {
 impl Env<'_> {
     pub fn wake_waiters(&mut self, observers: &Observers, db: DbId, name: &[u8]) {
         let is_last = |last: &(DbId, Box<[u8]>)| last.0 == db && *last.1 == *name;
-        if observers.waited.get(db, name).is_some() && !self.ready.last().is_some_and(is_last) {
-            self.ready.push((db, name.into()));
+        if observers.waited.get(db, name).is_some() && !self.ready.0.last().is_some_and(is_last) {
+            self.ready.0.push((db, name.into()));
             self.has_chores = true;
         }
     }
@@ -194,15 +198,15 @@ impl Keyspace<'_> {
     }
 
     pub fn serve_waiters(&mut self) {
-        if self.env.ready.is_empty() {
+        if self.env.ready.0.is_empty() {
             return;
         } else if self.locks.acquire_all().is_err() {
             self.env.has_chores = true;
             return;
         }
         let caller = (self.env.db, self.env.client, self.env.no_touch);
-        while !self.env.ready.is_empty() {
-            for (db, name) in std::mem::take(&mut self.env.ready) {
+        while !self.env.ready.0.is_empty() {
+            for (db, name) in std::mem::take(&mut self.env.ready.0) {
                 self.serve_key(db, self.key(&name));
             }
         }
@@ -237,7 +241,7 @@ impl Keyspace<'_> {
         // Monitors saw the command when it was sent.
         let gate = self.env.gate;
         self.env.gate -= Gate::MONITORED;
-        self.env.held_mail = Some((waiter.client.id, Default::default()));
+        self.env.hold_mail(&waiter.client);
         let (mut reply, mut session) = (Reply::new(waiter.protocol), Session::new(waiter.client.clone(), true));
         if let Some(user) = waiter.client.profile.lock().user.clone() {
             session.login.look_up(&self.env.config.users, &user);

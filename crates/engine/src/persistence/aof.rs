@@ -184,7 +184,7 @@ impl Engine {
     }
 
     /// Goes on with an AOF that was loaded.
-    pub(super) fn resume_aof(&self, file: Arc<dyn File>, size: u64) {
+    pub(crate) fn resume_aof(&self, file: Arc<dyn File>, size: u64) {
         let mut state = self.files.aof.state.lock();
         (state.file, state.is_whole, state.size, state.base_size) = (Some(file), true, size, size);
         self.set_gate(Gate::APPENDING, true);

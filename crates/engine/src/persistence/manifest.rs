@@ -25,16 +25,16 @@ pub struct Manifest {
 }
 
 impl Config {
-    pub(super) fn aof_path(&self, name: &str) -> PathBuf {
+    pub(crate) fn aof_path(&self, name: &str) -> PathBuf {
         Path::new(&self.appenddirname).join(name)
     }
 
-    pub(super) fn manifest_path(&self) -> PathBuf {
+    pub(crate) fn manifest_path(&self) -> PathBuf {
         self.aof_path(&format!("{}.manifest", self.appendfilename))
     }
 
     /// Whether a file in the AOF's folder is named as one of its parts.
-    pub(super) fn is_aof_part(&self, name: &str) -> bool {
+    pub(crate) fn is_aof_part(&self, name: &str) -> bool {
         let rest = name.strip_prefix(&self.appendfilename).and_then(|rest| rest.strip_prefix('.')?.split_once('.'));
         rest.is_some_and(|(number, kind)| {
             number.parse::<u64>().is_ok() && ["base.rdb", "base.aof", "incr.aof"].contains(&kind)

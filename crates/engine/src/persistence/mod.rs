@@ -4,18 +4,16 @@
 //! the slow work on files. The steward decides when. A file gets its name only once it is whole and synced.
 
 mod aof;
-mod loader;
 mod manifest;
 mod scribe;
 mod snapshot;
-mod startup;
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-pub use loader::Loader;
-pub use scribe::write_all;
+pub use manifest::Manifest;
+pub use scribe::{draft_path, write_all};
 pub use snapshot::{Snapshots, Walk};
 
 use crate::gate::Gate;
@@ -100,16 +98,16 @@ impl Files {
 }
 
 /// Makes an error name its file.
-fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
 /// Nothing, for a file that is not there.
-fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     result.map(Some).or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(None) } else { Err(error) })
 }
 
-fn claim(disk: &dyn Disk, path: &Path) -> io::Result<()> {
+pub fn claim(disk: &dyn Disk, path: &Path) -> io::Result<()> {
     const TAKEN: &str = "another server is using it; give each server a dir of its own, or turn saving off with \
         --save \"\"";
     let explain = |error: io::Error| match error.kind() {

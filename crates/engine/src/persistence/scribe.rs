@@ -108,7 +108,7 @@ fn create(disk: &dyn Disk, path: &Path) -> io::Result<Arc<dyn File>> {
     if_present(disk.remove(path)).and_then(|_| disk.append(path)).map_err(about(path))
 }
 
-pub(super) fn draft_path(path: &Path) -> PathBuf {
+pub fn draft_path(path: &Path) -> PathBuf {
     path.with_file_name(format!("temp-{}", path.file_name().unwrap_or_default().display()))
 }
 

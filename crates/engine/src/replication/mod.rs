@@ -7,9 +7,8 @@
 //! The role changes only with every shard held, and whoever adds to the stream holds one.
 
 mod failover;
-mod follower;
 mod primary;
-mod role;
+pub mod role;
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -17,7 +16,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use ebb_store::DbId;
 
 pub use failover::Failover;
-pub use follower::Follower;
 pub use primary::{Handshake, Replica, Stage};
 pub use role::Phase;
 
@@ -56,8 +54,8 @@ pub struct Replication {
     pub log: Log,
     pub state: Mutex<State>,
     /// Changes with each primary that the server is told to follow, or to leave.
-    epoch: AtomicU64,
-    has_new_role: Condvar,
+    pub epoch: AtomicU64,
+    pub has_new_role: Condvar,
     seed: u64,
     ids_made: AtomicU64,
 }
@@ -84,13 +82,13 @@ impl Replication {
     }
 
     /// Starts a history that goes on from the present one.
-    fn branch(&self, state: &mut State, id: String) {
+    pub fn branch(&self, state: &mut State, id: String) {
         let former = std::mem::replace(&mut state.id, id);
         state.former = state.backlog.is_some().then(|| (former, self.log.end()));
     }
 
     /// Forgets the history, as when the data no longer follows it.
-    fn end_history(&self, state: &mut State) {
+    pub fn end_history(&self, state: &mut State) {
         (state.id, state.former, state.backlog) = (self.new_id(), None, None);
     }
 }

@@ -99,7 +99,7 @@ impl State {
             .count()
     }
 
-    pub(super) fn drop_replicas(&mut self, env: &mut Env) {
+    pub fn drop_replicas(&mut self, env: &mut Env) {
         self.replicas.drain(..).for_each(|replica| _ = env.close(&replica.client));
     }
 

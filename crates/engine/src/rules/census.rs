@@ -235,11 +235,11 @@ impl Keyspace<'_> {
             self.env.take_in(self.locks.only(id)?);
             self.locks.publish();
             if !engine.beacon(id).is_counting() {
-                self.env.may_exceed_quota = true;
+                self.env.overruns.may_remain = true;
                 engine.rouse_awaiting();
             }
             return Ok(true);
-        } else if !self.env.may_exceed_quota {
+        } else if !self.env.overruns.may_remain {
             return Ok(false);
         }
         let rules = self.locks.only(id)?.census.as_ref().map(|census| census.rules.clone());
@@ -248,7 +248,7 @@ impl Keyspace<'_> {
                 return Ok(true);
             }
         }
-        self.env.may_exceed_quota = false;
+        self.env.overruns.may_remain = false;
         Ok(false)
     }
 }

@@ -21,6 +21,25 @@ impl Active {
     }
 }
 
+/// The quotas that one worker knows to be exceeded.
+#[derive(Default)]
+pub struct Overruns {
+    /// Rules whose keys the running command has taken past their quotas, each with the bytes of such a key.
+    fresh: Vec<(Arc<RuleSet>, Class, usize)>,
+    /// Whether background work should look at the quotas.
+    pub(super) may_remain: bool,
+}
+
+impl Overruns {
+    pub fn add(&mut self, rules: &Arc<RuleSet>, class: Class, bytes: usize) {
+        self.fresh.push((rules.clone(), class, bytes));
+    }
+
+    pub fn check_all(&mut self) {
+        self.may_remain = true;
+    }
+}
+
 impl Keyspace<'_> {
     fn footprint(&self, name: &[u8]) -> usize {
         let key = self.key(name);
@@ -81,15 +100,15 @@ impl Keyspace<'_> {
         {
             has_evicted = true;
         }
-        self.env.may_exceed_quota |= has_evicted && active.excess() > 0;
+        self.env.overruns.may_remain |= has_evicted && active.excess() > 0;
         Ok(has_evicted)
     }
 
     /// Evicts for what the last command has added to prefixes that are over their quotas.
     #[inline]
     pub fn trim_quotas(&mut self) {
-        while let Some((rules, class, bytes)) = self.env.over_quota.pop() {
-            self.env.may_exceed_quota |= self.trim_quota(&rules, class, bytes).is_err();
+        while let Some((rules, class, bytes)) = self.env.overruns.fresh.pop() {
+            self.env.overruns.may_remain |= self.trim_quota(&rules, class, bytes).is_err();
         }
     }
 }

@@ -19,6 +19,7 @@ use ebb_store::Groups;
 pub use census::{Census, Count};
 pub use deadlines::Handling;
 pub use feed::Departed;
+pub use guard::Overruns;
 
 use crate::config::Rule;
 use crate::engine::Engine;
@@ -182,8 +183,9 @@ impl Keyspace<'_> {
             shard.census = is_needed.then(|| Census::new(set.clone(), id, volatile, &shard.store));
             self.env.ledger.grow(shard.account());
             // A small data set is done at once.
-            (0..16).for_each(|_| _ = self.env.take_in(shard));
+            (0..16.min(128 / engine.shards.len())).for_each(|_| _ = self.env.take_in(shard));
         }
+        self.env.overruns.check_all();
         self.locks.publish();
         self.env.gate = engine.gate();
         (0..engine.inboxes.len()).for_each(|worker| engine.host.wake(worker));

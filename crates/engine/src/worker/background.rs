@@ -220,7 +220,9 @@ impl Worker<'_> {
     fn tick(&mut self, now: Nanos) {
         self.upkeep.next_tick = now + TICK;
         self.upkeep.ticks += 1;
-        self.db.env.may_exceed_quota |= self.index == 0 && self.db.env.gate.contains(Gate::GUARDED);
+        if self.index == 0 && self.db.env.gate.contains(Gate::GUARDED) {
+            self.db.env.overruns.check_all();
+        }
         if !std::mem::take(&mut self.upkeep.needs_large_inputs) || self.db.env.buffers_exceed(2, 0) {
             self.spare_inputs.retain(|input| input.is_usual());
             self.spare_inputs.truncate(32);

@@ -2,6 +2,7 @@
 //!
 //! A key costs two cache misses, its bucket and then its record. A prefetch that misses the TLB holds the processor
 //! up, though it can walk a few page tables at once. So a few of each are started together, ahead of their commands.
+//! Longer bursts are slower: records then miss the cache in spite of their prefetches.
 //!
 //! With several workers, a shard's lock is a third miss, since another core may have had it last. It is fetched just one
 //! command ahead, or that core would often take it back.
@@ -12,9 +13,9 @@ use crate::shard::ShardHint;
 
 /// How many commands ahead buckets and records are fetched.
 const BUCKETS: usize = 32;
-const RECORDS: usize = 16;
+const RECORDS: usize = 8;
 /// Records are fetched again when only this many are ahead.
-const MARGIN: usize = 4;
+const MARGIN: usize = 3;
 
 #[derive(Default)]
 pub struct Lookahead<'e> {

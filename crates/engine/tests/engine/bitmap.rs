@@ -81,3 +81,19 @@ fn long_strings_of_different_lengths_are_combined_counted_and_searched() {
     }
     db.run("BITPOS r 0").is(70_001);
 }
+
+#[test]
+fn a_result_replaces_any_value_and_its_deadline_even_one_that_is_an_operand() {
+    let mut db = TestServer::new();
+    db.run(&format!("MSET long {} short {} result {}", "a".repeat(9000), "b".repeat(5000), "c".repeat(20_000)))
+        .is("OK");
+    let expected = "c".repeat(5000) + &"a".repeat(4000);
+    db.run("RPUSH list element").is(1);
+    for key in ["list", "result", "short"] {
+        db.run(&format!("EXPIRE {key} 100")).is(1);
+        assert_eq!(db.events(&format!("BITOP OR {key} short long")), [format!("set {key}")]);
+        db.run(&format!("GET {key}")).is(&expected);
+        db.run(&format!("TTL {key}")).is(-1);
+    }
+    db.audit();
+}

@@ -130,3 +130,16 @@ fn deadlines_follow_a_hash_that_is_renamed_or_copied() {
     db.advance_millis(101);
     db.run("DBSIZE").is(0);
 }
+
+#[test]
+fn a_pipeline_over_large_values_of_every_kind_gives_each_command_its_own_reply() {
+    let mut db = TestServer::new();
+    let adds = ["HSET h # v#", "SADD s #", "ZADD z # #", "RPUSH l ########", "XADD x * f #"];
+    db.run_all((0..2000).flat_map(|index| adds.map(|add| add.replace('#', &index.to_string()))));
+    let reads = ["HGET h #", "SISMEMBER s #", "ZSCORE z #", "ZSCORE h #", "HGET l #", "SISMEMBER x #", "HGET none #"];
+    let commands: Vec<_> =
+        (1900..2100).flat_map(|index| reads.map(|read| read.replace('#', &index.to_string()))).collect();
+    let alone: Vec<_> = commands.iter().flat_map(|command| db.run_all([command.clone()])).collect();
+    assert_eq!(alone[0].to_string(), "v1900");
+    assert_eq!(db.run_all(commands), alone);
+}

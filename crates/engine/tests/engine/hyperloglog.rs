@@ -77,3 +77,17 @@ fn any_damage_gets_a_count_or_an_error() {
         }
     }
 }
+
+#[test]
+fn dense_and_sparse_counters_merge_to_the_counter_of_all_their_elements() {
+    let mut db = TestServer::new();
+    for (key, elements) in [("a", 0..9000), ("b", 5000..20_000), ("c", 20_000..20_050)] {
+        let elements = elements.map(|element| format!(" {element}")).collect::<String>();
+        db.run(&format!("PFADD {key}{elements}")).is(1);
+        db.run(&format!("PFADD all{elements}")).is(1);
+        db.run(&format!("PFMERGE merged {key}")).is("OK");
+        db.run("PFDEBUG GETREG merged").is(db.run("PFDEBUG GETREG all").text());
+        db.run("PFCOUNT merged").is(db.run("PFCOUNT all").int());
+    }
+    db.run("PFCOUNT c a b").is(db.run("PFCOUNT all").int());
+}

@@ -17,6 +17,7 @@ mod hash;
 mod hyperloglog;
 mod insight;
 mod keyspace;
+mod layers;
 mod list;
 mod pubsub;
 mod rules;

@@ -64,12 +64,21 @@ fn a_huge_write_that_only_protected_keys_could_make_room_for_evicts_nothing() {
 }
 
 #[test]
+fn a_few_keys_are_brought_down_to_a_new_quota_at_once() {
+    let mut db = TestServer::with("maxmemory-policy allkeys-lru");
+    fill(&mut db, "q:", 100, "");
+    db.run("KEYRULE SET q: QUOTA 1kb").is("OK");
+    assert!((1..=9).contains(&count(&mut db, "q:*")));
+}
+
+#[test]
 fn a_quota_evicts_its_own_oldest_keys_and_takes_in_those_that_were_there() {
     let mut db = TestServer::with("maxmemory-policy allkeys-lru");
     fill(&mut db, "other:", 20_000, "");
     fill(&mut db, "q:", 3000, "");
     db.run("KEYRULE SET q: QUOTA 20kb").is("OK");
-    assert!((19_000..=20_480).contains(&usage(&mut db)[1]));
+    let [_, bytes] = usage(&mut db);
+    assert!((19_000..=20_480).contains(&bytes), "{bytes}");
     for index in 0..1000 {
         db.run(&format!("RPUSH q:list{index} {}", "y".repeat(1 + index % 300))).is(1);
         db.run("GET q:hot");

@@ -296,7 +296,7 @@ impl Store {
         place.head.parity != self.parity
     }
 
-    /// Starts fetching a record that is about to be read whole.
+    /// Starts fetching a record that is about to be read or overwritten whole.
     #[inline]
     pub fn prefetch_value(&self, place: &Place) {
         self.heap.hints().prefetch(place.handle, place.head.record_len().div_ceil(64).min(16));

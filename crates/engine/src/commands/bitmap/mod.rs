@@ -145,18 +145,43 @@ enum Operator {
     Not,
 }
 
-/// `source` is no longer than `result`, and is taken to go on with zeros.
-#[multiversion(targets("x86_64+avx2+popcnt"))]
-fn apply(operator: Operator, result: &mut [u8], source: &[u8]) {
-    let (overlap, rest) = result.split_at_mut(source.len());
-    let pairs = overlap.iter_mut().zip(source);
-    match operator {
-        Operator::And => {
-            pairs.for_each(|(result, source)| *result &= source);
-            rest.fill(0);
+impl Operator {
+    /// NOT is taken to have a second operand of ones.
+    #[inline(always)]
+    fn of(self, a: u8, b: u8) -> u8 {
+        match self {
+            Self::And => a & b,
+            Self::Or => a | b,
+            Self::Xor | Self::Not => a ^ b,
         }
-        Operator::Or => pairs.for_each(|(result, source)| *result |= source),
-        Operator::Xor | Operator::Not => pairs.for_each(|(result, source)| *result ^= source),
+    }
+
+    #[inline(always)]
+    fn apply(self, result: &mut [u8], source: &[u8]) {
+        let (overlap, rest) = result.split_at_mut(source.len());
+        overlap.iter_mut().zip(source).for_each(|(byte, &other)| *byte = self.of(*byte, other));
+        rest.iter_mut().for_each(|byte| *byte = self.of(*byte, 0));
+    }
+}
+
+/// The sources are no longer than `result`, and are taken to go on with zeros.
+#[multiversion(targets("x86_64+avx2+popcnt"))]
+fn combine(operator: Operator, result: &mut [u8], sources: &mut dyn Iterator<Item = &[u8]>) {
+    match (sources.next().unwrap_or_default(), sources.next()) {
+        // Two streams of reads overlap in time.
+        (first, Some(second)) if first.len().min(second.len()) == result.len() => {
+            result.iter_mut().zip(first).zip(second).for_each(|((byte, &a), &b)| *byte = operator.of(a, b));
+        }
+        (first, second) => {
+            result.fill(if matches!(operator, Operator::And | Operator::Not) { 0xff } else { 0 });
+            operator.apply(result, first);
+            if let Some(second) = second {
+                operator.apply(result, second);
+            }
+        }
+    }
+    for source in sources {
+        operator.apply(result, source);
     }
 }
 
@@ -173,12 +198,7 @@ fn bitop(cx: &mut Context, args: &mut Args) -> Result {
     }
     match len {
         0 => _ = cx.db.write(destination).delete(),
-        _ => cx.db.set_combined(destination, len, &keys, |result, sources| {
-            let first = if operator == Not { &[] } else { sources.next().unwrap_or_default() };
-            result[..first.len()].copy_from_slice(first);
-            result[first.len()..].fill(if operator == Not { 0xff } else { 0 });
-            sources.for_each(|source| apply(operator, result, source));
-        })?,
+        _ => cx.db.set_combined(destination, len, &keys, |block, sources| combine(operator, block, sources))?,
     }
     cx.reply.count(len);
     Ok(())

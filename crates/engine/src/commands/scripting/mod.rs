@@ -4,90 +4,13 @@ mod run;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use ebb_script::{Flags as ScriptFlags, Scripting};
+use ebb_script::Scripting;
 
 pub use run::{Bridge, run};
 
 use super::prelude::*;
-use crate::command::Call;
 use crate::context::Caller;
-use crate::sync::Mutex;
-
-/// What can be known of the interpreters while one is running.
-#[derive(Clone, Copy, Default)]
-pub struct Figures {
-    pub scripts: usize,
-    pub functions: usize,
-    pub libraries: usize,
-    pub evictions: u64,
-    pub script_bytes: usize,
-    pub function_bytes: usize,
-}
-
-pub struct Scripts {
-    /// Locked only by a worker that holds every shard, so nobody waits for it.
-    scripting: Mutex<Scripting>,
-    figures: Mutex<Figures>,
-    /// The script that has run past its time.
-    pub(super) overdue: Mutex<Option<std::sync::Arc<run::Overdue>>>,
-}
-
-impl Scripts {
-    pub fn new(seed: u32) -> Self {
-        Self { scripting: Mutex::new(Scripting::new(0, seed)), figures: Mutex::default(), overdue: Mutex::default() }
-    }
-
-    pub fn figures(&self) -> Figures {
-        *self.figures.lock()
-    }
-
-    /// The code of each function library. Every shard must be held.
-    pub fn libraries(&self, mut visit: impl FnMut(&[u8])) {
-        self.scripting.lock().functions.libraries().for_each(|library| visit(&library.code));
-    }
-
-    /// The one way to the interpreters, which keeps their memory capped and counted.
-    pub fn with<T>(&self, cx: &mut Context, action: impl FnOnce(&mut Context, &mut Scripting) -> T) -> T {
-        let mut scripting = self.scripting.lock();
-        scripting.set_memory_limit(match cx.db.config().maxmemory {
-            0 => 1 << 30,
-            limit => (limit / 2).clamp(64 << 20, 1 << 30),
-        });
-        let before = scripting.vm_bytes();
-        let result = action(cx, &mut scripting);
-        cx.engine().memory.lua.add(scripting.vm_bytes() as isize - before as isize);
-        let Scripting { scripts, functions } = &*scripting;
-        *self.figures.lock() = Figures {
-            scripts: scripts.count(),
-            functions: functions.count(),
-            libraries: functions.libraries().len(),
-            evictions: scripts.evictions(),
-            script_bytes: scripts.vm_bytes(),
-            function_bytes: functions.vm_bytes(),
-        };
-        result
-    }
-
-    pub fn busy_error(&self) -> Error {
-        let is_function = self.overdue.lock().as_ref().is_some_and(|script| script.is_function);
-        let family = if is_function { "FUNCTION" } else { "SCRIPT" };
-        Error::Reply(
-            format!("BUSY Redis is busy running a script. You can only call {family} KILL or SHUTDOWN NOSAVE.").into(),
-        )
-    }
-
-    /// Whether a call runs a script that has declared that it will not write.
-    pub fn is_read_only(&self, &Call { command, request, .. }: &Call) -> bool {
-        let (name, mut scripting) = (request.get(1).unwrap_or_default(), self.scripting.try_lock());
-        let flags = match (&*command.name, scripting.as_deref_mut()) {
-            ("eval", _) => ScriptFlags::of_script(name).ok().flatten(),
-            ("evalsha", Some(scripting)) => scripting.scripts.find(name).and_then(|program| program.flags()),
-            ("fcall", Some(scripting)) => scripting.functions.find(name).and_then(|program| program.flags()),
-            _ => None,
-        };
-        flags.is_some_and(|flags| flags.contains(ScriptFlags::NO_WRITES))
-    }
-}
+use crate::scripts::{HAS_WRITTEN, KILLED, Overdue};
 
 impl From<ebb_script::Error> for Error {
     fn from(error: ebb_script::Error) -> Self {
@@ -143,7 +66,7 @@ fn flush(cx: &mut Context, args: &mut Args) -> Result {
 
 impl Context<'_, '_> {
     /// The script that has run past its time, after waiting to see whether one that is running now does.
-    pub(super) fn overdue_script(&mut self) -> Option<std::sync::Arc<run::Overdue>> {
+    pub(super) fn overdue_script(&mut self) -> Option<std::sync::Arc<Overdue>> {
         let is_busy = self.engine().gate().contains(crate::gate::Gate::BUSY);
         if !is_busy && self.caller == Caller::Client {
             _ = self.db.locks.acquire_all();
@@ -154,9 +77,9 @@ impl Context<'_, '_> {
 
 pub fn kill(cx: &mut Context, is_function: bool) -> Result {
     let script = cx.overdue_script().ok_or(Error::fixed("NOTBUSY No scripts in execution right now."))?;
-    if script.is_function != is_function && script.fate.load(Relaxed) != run::HAS_WRITTEN {
+    if script.is_function != is_function && script.fate.load(Relaxed) != HAS_WRITTEN {
         return Err(cx.engine().scripts.busy_error());
-    } else if !script.seal(run::KILLED) {
+    } else if !script.seal(KILLED) {
         return Err(Error::fixed(
             "UNKILLABLE Sorry the script already executed write commands against the dataset. You can either wait the \
              script termination or kill the server in a hard way using the SHUTDOWN NOSAVE command.",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use ebb_resp::{OwnedRequest, Reply, Request};
+use ebb_resp::{Reply, Request};
 use ebb_script::{Flags as ScriptFlags, LogLevel, Outcome, Permission, Program, Replication, Server};
 
 use crate::client::Session;
@@ -14,29 +14,10 @@ use crate::context::Caller;
 use crate::gate::Gate;
 use crate::host::Nanos;
 use crate::keyspace::Keyspace;
-use crate::sync::AtomicU8;
+use crate::scripts::{HAS_WRITTEN, KILLED, Overdue, UNDECIDED};
 
-const UNDECIDED: u8 = 0;
-pub const HAS_WRITTEN: u8 = 1;
-pub const KILLED: u8 = 2;
 /// How often a script that is past its time lets other clients be answered.
 const PUMP_INTERVAL: Nanos = Nanos::from_micros(200);
-
-/// A script that has run past `busy-reply-threshold`.
-pub struct Overdue {
-    pub is_function: bool,
-    pub request: OwnedRequest,
-    pub started: Nanos,
-    /// A script either writes or is killed, whichever comes first, so that no write is left half done.
-    pub fate: AtomicU8,
-}
-
-impl Overdue {
-    /// Returns whether this is the script's fate.
-    pub fn seal(&self, fate: u8) -> bool {
-        self.fate.compare_exchange(UNDECIDED, fate, Relaxed, Relaxed).err().is_none_or(|sealed| sealed == fate)
-    }
-}
 
 /// The server, as a script sees it.
 pub struct Bridge<'a, 'e> {

@@ -13,10 +13,10 @@ use ebb_store::DbId;
 pub use player::{Outcome, Player};
 pub use recorder::Recorder;
 
-use super::virtual_host::VirtualHost;
 use crate::config::Config;
 use crate::engine::Engine;
 use crate::host::Nanos;
+use crate::insight::VirtualHost;
 
 /// An engine with one worker, on a clock of its own.
 pub struct Simulation {

@@ -3,17 +3,19 @@
 //! Any fault stops the start, and nothing is written before all is loaded. The one exception is a torn tail, which a
 //! crash leaves in the AOF, and which holds nothing that was acknowledged.
 
+mod snapshot;
+
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::manifest::Manifest;
-use super::scribe::draft_path;
-use super::{Loader, about, claim, if_present};
+pub use snapshot::Loader;
+
 use crate::config::Config;
 use crate::engine::Engine;
 use crate::gate::Gate;
 use crate::host::{Disk, Nanos};
+use crate::persistence::{Manifest, about, claim, draft_path, if_present};
 use crate::playback::{Buffer, Commands, Playback};
 use crate::replication::Bookmark;
 use crate::stats::Stat;

@@ -15,7 +15,6 @@ use ebb_resp::Reply;
 
 use self::handshake::{Dialogue, Outcome};
 use self::transfer::Transfer;
-use super::{Bookmark, Phase, role};
 use crate::client::{Client, Role};
 use crate::config::Address;
 use crate::engine::Engine;
@@ -23,6 +22,7 @@ use crate::gate::Gate;
 use crate::host::{Line, Nanos};
 use crate::keyspace::Keyspace;
 use crate::playback::{Buffer, Commands, NO_TOKEN, Playback};
+use crate::replication::{Bookmark, Phase, role};
 use crate::stats::Stat;
 
 /// The longest that a read waits, and so that the follower takes to notice other things.

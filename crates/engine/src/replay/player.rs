@@ -11,7 +11,7 @@ use crate::stats::Stat;
 use crate::worker::Worker;
 
 /// Requests whose keys are prefetched together.
-const GROUP: usize = 16;
+const GROUP: usize = 6;
 const ONLY_SHARD: ShardId = ShardId(0);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -12,7 +12,8 @@ use super::take_line;
 use crate::gate::Gate;
 use crate::host::File;
 use crate::keyspace::Keyspace;
-use crate::persistence::{Loader, write_all};
+use crate::load::Loader;
+use crate::persistence::write_all;
 use crate::playback::{Buffer, Playback};
 use crate::replication::Bookmark;
 
