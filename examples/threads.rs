@@ -137,7 +137,7 @@ fn main() -> io::Result<()> {
     let rows = [
         ("90% GET, 1M uniform keys", KEYS, 1, ""),
         ("SET, 1M uniform keys", KEYS, 10, ""),
-        ("SET into a full allkeys-lru cache", 100 * KEYS, 10, "maxmemory 25mb, maxmemory-policy allkeys-lru"),
+        ("SET into a full 25 MB allkeys-lru cache", 100 * KEYS, 10, "maxmemory 25mb, maxmemory-policy allkeys-lru"),
         ("90% GET, one key", 1, 1, ""),
         ("SET with the AOF, 1M uniform keys", KEYS, 10, "appendonly yes"),
     ];

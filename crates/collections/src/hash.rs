@@ -15,8 +15,7 @@ use smallvec::SmallVec;
 
 use crate::map::{self, Draft, Layout, Spot};
 use crate::members::Members;
-use crate::varint::{self, Varint};
-use crate::{format, table};
+use crate::{format, table, varint};
 
 const MOST_PACKED: usize = 512;
 const SHORT: u8 = 1;
@@ -46,22 +45,19 @@ impl<'a> Field<'a> {
         (Self { name, value: &rest[..value_len], deadline }, *at + name.len() + value_len)
     }
 
-    /// All of the entry that comes before the name.
+    /// Writes all of the entry that comes before the name.
     #[inline(always)]
-    fn header(self) -> SmallVec<[u8; 32]> {
-        let (name_len, value_len) = (self.name.len() as u64, self.value.len() as u64);
-        let mut header = SmallVec::new();
-        let push = |number| header.extend(Varint::new(number).iter().copied());
+    fn header(self, buffer: &mut [u8; 32]) -> &[u8] {
+        let (name_len, value_len, mut len) = (self.name.len() as u64, self.value.len() as u64, 0);
+        let push = |number| varint::write(number, buffer, &mut len);
         match (name_len, value_len, self.deadline) {
-            (1..=8, 1..=16, None) => {
-                header.push(((name_len - 1) << 5 | (value_len - 1) << 1) as u8 | SHORT);
-            }
+            (1..=8, 1..=16, None) => (buffer[0], len) = (((name_len - 1) << 5 | (value_len - 1) << 1) as u8 | SHORT, 1),
             (_, _, None) => [name_len << 2, value_len].into_iter().for_each(push),
             (_, _, Some(UnixMillis(time))) => {
                 [name_len << 2 | TIMED, value_len, time.max(0) as u64].into_iter().for_each(push);
             }
         }
-        header
+        &buffer[..len]
     }
 
     #[inline(always)]
@@ -226,8 +222,8 @@ impl<'a> HashMut<'a> {
     /// `old` is where the field is stored, and its deadline there.
     #[inline(always)]
     fn put(&mut self, field: Field, old: Option<(Spot, Option<UnixMillis>)>) -> Result<(), OutOfMemory> {
-        let Field { name, value, deadline } = field;
-        let (parts, was_timed) = (&[&*field.header(), name, value], matches!(old, Some((_, Some(_)))));
+        let (Field { name, value, deadline }, buffer) = (field, &mut [0; 32]);
+        let (parts, was_timed) = (&[field.header(buffer), name, value], matches!(old, Some((_, Some(_)))));
         match (old, Draft { name, parts, deadline }) {
             (Some((spot, _)), draft) => map::replace::<Entry>(&mut self.body, spot, draft)?,
             (None, draft) => map::insert::<Entry>(&mut self.body, draft, None, MOST_PACKED)?,

@@ -13,15 +13,10 @@ pub struct Varint {
 
 impl Varint {
     #[inline]
-    pub fn new(mut value: u64) -> Self {
-        let (mut bytes, mut last) = ([0; 10], 0);
-        while value >= MORE.into() {
-            bytes[last] = value as u8 | MORE;
-            value >>= 7;
-            last += 1;
-        }
-        bytes[last] = value as u8;
-        Self { bytes, len: last as u8 + 1 }
+    pub fn new(value: u64) -> Self {
+        let (mut bytes, mut len) = ([0; 10], 0);
+        write(value, &mut bytes, &mut len);
+        Self { bytes, len: len as u8 }
     }
 }
 
@@ -32,6 +27,18 @@ impl Deref for Varint {
     fn deref(&self) -> &[u8] {
         &self.bytes[..self.len.into()]
     }
+}
+
+/// Writes a number at `at`, and moves `at` past it.
+#[inline(always)]
+pub fn write(mut value: u64, bytes: &mut [u8], at: &mut usize) {
+    while value >= MORE.into() {
+        bytes[*at] = value as u8 | MORE;
+        value >>= 7;
+        *at += 1;
+    }
+    bytes[*at] = value as u8;
+    *at += 1;
 }
 
 /// Reads the number at `at`, and moves `at` past it.

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use crate::classes::{self, LARGEST};
 use crate::pool::{OutOfMemory, PagePool};
 use crate::raw::pages::PAGE;
+use crate::raw::prefetch;
 use crate::raw::slots::{Handle, MAX_SLOTS, MAX_SPANS, SlotHints, Slots};
 
 /// The class of a span that is one large slot.
@@ -223,6 +224,7 @@ impl Heap {
         if !has_dipped && !Self::suits(capacity, len) {
             // An object that keeps most of its bytes as it grows will grow again; headroom makes that linear.
             let headroom = if len > capacity.max(LARGEST) && kept > len / 2 { len / 16 } else { 0 };
+            prefetch(std::ptr::from_ref(&self.spans[handle.span()]).addr());
             match self.allocate(len + headroom) {
                 Ok(moved) => {
                     let (old, new) = self.pair(handle, moved);

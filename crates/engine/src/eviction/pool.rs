@@ -170,22 +170,34 @@ impl Evictor {
             count.saturating_sub(if self.pool.is_empty() { 0 } else { self.surplus }).min(field.keys_in(db, volatile));
         let Field { store, learner, census, class } = field;
         let (pool, cursor, mut seen) = (&mut self.pool, &mut self.cursors[db.index()], 0);
-        let mut consider = |place: Place, size: usize| {
-            let rank = match order {
-                Order::Random => env.rng.i64(..),
-                Order::Ttl => place.deadline().map_or(i64::MAX, |deadline| deadline.0),
-                Order::Adaptive => adaptive::rank(learner.as_deref_mut(), env, &place, size, class.is_none()),
-                _ => env.stamper.rank(place.stamp()),
-            };
-            if pool.len() < POOL || rank < pool[0].rank {
-                offer(pool, Candidate { rank, place });
-            }
-        };
+        // Inlined, so that most keys have no more of their headers decoded than their ranks need. Only an argument
+        // can have the attribute.
+        let mut consider = std::convert::identity(
+            #[inline(always)]
+            |place: Place, size: usize| {
+                let rank = match order {
+                    Order::Random => env.rng.i64(..),
+                    Order::Ttl => place.deadline().map_or(i64::MAX, |deadline| deadline.0),
+                    Order::Adaptive => adaptive::rank(learner.as_deref_mut(), env, &place, size, class.is_none()),
+                    _ => env.stamper.rank(place.stamp()),
+                };
+                if pool.len() < POOL || rank < pool[0].rank {
+                    offer(pool, Candidate { rank, place });
+                }
+            },
+        );
         match census {
-            None => store.sample(db, cursor, volatile, missing, |place, size| {
-                seen += 1;
-                consider(place, size);
-            }),
+            None => store.sample(
+                db,
+                cursor,
+                volatile,
+                missing,
+                #[inline(always)]
+                |place, size| {
+                    seen += 1;
+                    consider(place, size);
+                },
+            ),
             Some(census) => {
                 let group = class.map_or(EVICTABLE, |class| census.rules.get(class).group);
                 let mut is_marked = true;

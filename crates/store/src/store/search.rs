@@ -56,13 +56,20 @@ impl Store {
         let database = &mut self.databases[db.index()];
         let mut missing = count.min(if volatile { database.tally.volatile } else { database.tally.keys });
         while missing > 0 {
-            database.table.walk(cursor, volatile, &self.heap, |slot, handle| {
-                let head = Head::read(self.heap.get(handle));
-                if !volatile || head.deadline != NEVER {
-                    missing = missing.saturating_sub(1);
-                    visit(Place { db, slot, handle, head }, footprint(self.heap.get(handle), &head, &self.lists));
-                }
-            });
+            database.table.walk(
+                cursor,
+                volatile,
+                &self.heap,
+                #[inline(always)]
+                |slot, handle| {
+                    let bytes = self.heap.get(handle);
+                    let head = Head::read(bytes);
+                    if !volatile || head.deadline != NEVER {
+                        missing = missing.saturating_sub(1);
+                        visit(Place { db, slot, handle, head }, footprint(bytes, &head, &self.lists));
+                    }
+                },
+            );
         }
     }
 

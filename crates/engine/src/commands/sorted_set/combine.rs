@@ -20,7 +20,7 @@ fn operands(db: &mut Keyspace, args: &mut Args) -> Result<Operands> {
     Operands::read(db, &args.keys(count as usize)?, Kind::SortedSet)
 }
 
-/// The members of the result in order, and whether WITHSCORES was given.
+/// The members of the result in no order, and whether WITHSCORES was given.
 fn evaluate<'a>(
     db: &'a mut Keyspace,
     args: &mut Args,
@@ -41,13 +41,12 @@ fn evaluate<'a>(
             _ => return Err(Error::SYNTAX),
         }
     }
-    let mut members = operands.apply(db, operation);
-    members.sort_unstable_by(Scored::order);
-    Ok((members, with_scores))
+    Ok((operands.apply(db, operation), with_scores))
 }
 
 pub fn read(cx: &mut Context, args: &mut Args, operation: Operation) -> Result {
-    let (members, with_scores) = evaluate(cx.db, args, operation, false)?;
+    let (mut members, with_scores) = evaluate(cx.db, args, operation, false)?;
+    members.sort_unstable_by(Scored::order);
     write_members::<SortedSets>(cx.reply, members.into_iter(), with_scores);
     Ok(())
 }
