@@ -345,7 +345,7 @@ impl Heap {
         self.ripe.iter().any(|&classes| classes != 0)
     }
 
-    /// Picks a sparse span whose slots would take less room elsewhere in its class, and lists them.
+    /// Closes the spare spans. Then picks a sparse one whose slots would take less room elsewhere, and lists them.
     /// The caller must relocate every one before it uses the heap for anything else.
     pub fn vacate(&mut self) -> Option<Vec<Handle>> {
         while self.remove_oldest_spare() {}

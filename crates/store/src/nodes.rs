@@ -42,8 +42,8 @@ pub struct Nodes {
     vacant: Vec<u32>,
     own: Option<Box<Heap>>,
     bytes: usize,
-    /// The least slack that its own heap has had since it was last compacted.
-    least_slack: usize,
+    /// Slack in its own heap that the last compaction tried and failed to free.
+    stuck_slack: usize,
 }
 
 impl Nodes {
@@ -191,8 +191,8 @@ impl Nodes {
             None => _ = self.detach(shared),
             Some(own) if self.bytes >= OWN_HEAP_FROM / 2 => {
                 // What could not be freed a moment ago is not worth another search yet.
-                self.least_slack = self.least_slack.min(own.slack());
-                if own.slack() <= self.least_slack + own.used() / 256 {
+                self.stuck_slack = self.stuck_slack.min(own.slack());
+                if own.slack() <= self.stuck_slack + own.used() / 256 {
                     return;
                 }
                 while own.is_ripe()
@@ -204,7 +204,7 @@ impl Nodes {
                         self.handles[index] = own.relocate(handle);
                     }
                 }
-                self.least_slack = own.slack();
+                self.stuck_slack = if own.slack() > own.used() / 64 { own.slack() } else { 0 };
             }
             Some(_) => {
                 if let Some(Ok(copy)) = self.own.as_deref().map(|own| self.copy(own, shared, list)) {

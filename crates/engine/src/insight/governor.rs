@@ -58,7 +58,7 @@ impl Governor {
             let least = Rate::ALL.times(FEW_KEYS / load.keys.max(1) as f64).min(AFFORDABLE);
             // The margin keeps a count of keys that drifts from causing one small thinning after another.
             if rate > least.times(1.1) {
-                let excess = self.events / (seconds(self.since) * EVENTS_PER_SECOND);
+                let excess = self.events / (seconds(self.since) * EVENTS_PER_SECOND).max(1.0);
                 rate.times((-excess.log2().ceil().clamp(1.0, 5.0)).exp2()).max(least)
             } else {
                 rate.times(if is_skewed { 0.5 } else { 1.0 })

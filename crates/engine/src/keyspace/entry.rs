@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ebb_store::{Body, BodyMut, DbId, Key, Kind, Parcel, Place, UnixMillis};
+use ebb_store::{Body, BodyMut, DbId, Key, Kind, OutOfMemory, Parcel, Place, Store, UnixMillis};
 
 use super::{Env, Look, touch};
 use crate::client::ClientId;
@@ -223,34 +223,39 @@ impl<'a, 'e> Entry<'a, 'e> {
             }
             self.env.check_room(len - range.len())?;
         }
-        let is_new = !self.exists();
-        if is_new {
-            self.store(Kind::String, &[], None)?;
-        }
-        let (store, place) = (&mut self.shard.store, self.place.as_mut().expect("the key exists by now"));
-        if range.len() != len
-            && let Err(error) = store.splice_value(place, range.clone(), len)
-        {
-            if let Some(place) = self.place.take_if(|_| is_new) {
-                store.remove(&place);
-            }
-            return Err(error.into());
-        }
-        self.value_changed = true;
-        let value = self.shard.store.value_mut(self.place.as_ref().expect("the key exists by now"));
+        let value = self.reshape_string(|store, place| match range.len() == len {
+            true => Ok(()),
+            false => store.splice_value(place, range.clone(), len),
+        })?;
         value[range.start..][..len].fill(0);
         Ok(value)
     }
 
     /// As [`Entry::set`], with the key's own string cut or padded to `len`, or else zeros.
     pub(super) fn set_len(&mut self, len: usize) -> Result {
-        if self.string().is_err() {
-            self.set(&[], None)?;
-        }
-        let old_len = self.string()?.map_or(0, <[u8]>::len);
-        self.splice(len.min(old_len)..old_len, len.saturating_sub(old_len))?;
+        self.reshape_string(|store, place| store.resize_string(place, len))?;
         self.did |= Did::REPLACE;
-        Ok(self.shard.store.set_deadline(self.place.as_mut().expect("the key exists by now"), None)?)
+        Ok(())
+    }
+
+    /// Changes the key to a string, after making an empty one if it is missing. On failure nothing has changed.
+    fn reshape_string(
+        &mut self,
+        change: impl FnOnce(&mut Store, &mut Place) -> Result<(), OutOfMemory>,
+    ) -> Result<&mut [u8]> {
+        let is_new = !self.exists();
+        if is_new {
+            self.store(Kind::String, &[], None)?;
+        }
+        let (store, place) = (&mut self.shard.store, self.place.as_mut().expect("the key exists by now"));
+        if let Err(error) = change(store, place) {
+            if let Some(place) = self.place.take_if(|_| is_new) {
+                store.remove(&place);
+            }
+            return Err(error.into());
+        }
+        (self.kind, self.value_changed) = (Kind::String, true);
+        Ok(self.shard.store.value_mut(self.place.as_ref().expect("the key exists by now")))
     }
 
     /// A collection for changing, if it is there and of this kind.

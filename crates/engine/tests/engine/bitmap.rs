@@ -97,3 +97,16 @@ fn a_result_replaces_any_value_and_its_deadline_even_one_that_is_an_operand() {
     }
     db.audit();
 }
+
+#[test]
+fn a_result_may_be_longer_than_a_client_can_send() {
+    let mut db = TestServer::new();
+    db.run("SETRANGE long 2000000 x").is(2_000_001);
+    db.run("CONFIG SET proto-max-bulk-len 1mb").is("OK");
+    db.run("HSET hash field value").is(1);
+    for key in ["hash", "new"] {
+        db.run(&format!("BITOP OR {key} long")).is(2_000_001);
+        db.run(&format!("GETRANGE {key} -1 -1")).is("x");
+    }
+    db.audit();
+}

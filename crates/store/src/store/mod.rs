@@ -350,10 +350,31 @@ impl Store {
         value: &[u8],
         deadline: Option<UnixMillis>,
     ) -> Result<(), OutOfMemory> {
-        let old = place.head;
-        let head = Head { stamp: old.stamp, ..Head::new(kind, Stamp(0), deadline, old.key_len as usize, value.len()) };
-        self.rewrite(place, head, 0..old.value_len as usize)?;
+        self.renew(place, kind, 0..value.len(), deadline)?;
         copy_to_slot(self.value_mut(place), value);
+        Ok(())
+    }
+
+    /// As [`Store::replace`] with no deadline, for the key's own string cut or padded to `len`, or else zeros.
+    pub fn resize_string(&mut self, place: &mut Place, len: usize) -> Result<(), OutOfMemory> {
+        let kept = if place.kind() == Kind::String { len.min(place.head.value_len as usize) } else { 0 };
+        self.renew(place, Kind::String, kept..len, None)?;
+        self.value_mut(place)[kept..].fill(0);
+        Ok(())
+    }
+
+    /// The new value ends with `blank`, which the caller must fill. What comes before that is kept.
+    #[inline(always)]
+    fn renew(
+        &mut self,
+        place: &mut Place,
+        kind: Kind,
+        blank: Range<usize>,
+        deadline: Option<UnixMillis>,
+    ) -> Result<(), OutOfMemory> {
+        let old = place.head;
+        let head = Head { stamp: old.stamp, ..Head::new(kind, Stamp(0), deadline, old.key_len as usize, blank.end) };
+        self.rewrite(place, head, blank.start..old.value_len as usize)?;
         if let Some(list) = old.nodes {
             self.free_list(list);
         }

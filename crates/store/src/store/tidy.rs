@@ -48,7 +48,8 @@ impl Store {
         if !self.flushed.is_empty() {
             return self.tidy();
         }
-        let Some(handles) = self.heap.vacate() else { return false };
+        let slack = self.slack();
+        let Some(handles) = self.heap.vacate() else { return self.slack() < slack };
         let mut hashes = Vec::with_capacity(32);
         for batch in handles.chunks(32) {
             batch.iter().for_each(|&handle| self.heap.hints().prefetch(handle, 2));
