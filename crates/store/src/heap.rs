@@ -17,7 +17,7 @@ const NOT_OPEN: u32 = u32::MAX;
 /// How many open spans are compared to find a sparse one.
 const CANDIDATES: usize = 32;
 /// How many spans of one page may stay open when they empty.
-const SPARES: usize = 8;
+const SPARES: usize = 4;
 
 /// In this order, so that one of up to 384 slots takes a single cache line.
 #[repr(C, align(64))]

@@ -129,6 +129,8 @@ fn dead_first(lab: &Lab, table: &mut Table) -> Result<()> {
         client.load(capacity..written, &mut write)?;
 
         let live = || (0..written).filter(|&index| !dies(index));
+        // A command's first use allocates its statistics, which may evict keys that it has already counted.
+        count_held(&mut client, live())?;
         let before = count_held(&mut client, live())?;
         deadline.wait()?;
         sleep(Duration::from_millis(2));
