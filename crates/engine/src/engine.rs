@@ -191,12 +191,12 @@ impl Engine {
     }
 }
 
-/// With eight for each other worker, a command finds its shard held at most one time in eight. But each has partly
-/// filled pages, up to a megabyte of them, so a small limit allows only a few.
+/// More shards than workers make it rare that two want the same one. But each has partly filled pages, up to a
+/// megabyte of them, so a small limit allows only a few.
 fn shard_count(config: &Config) -> usize {
     let affordable = match config.maxmemory {
         0 => MAX_SHARDS,
         limit => 1 << (limit / (24 << 20)).clamp(4, MAX_SHARDS).ilog2(),
     };
-    (8 * (config.io_threads - 1)).next_power_of_two().min(affordable)
+    if config.io_threads == 1 { 1 } else { (4 * config.io_threads).next_power_of_two().min(affordable) }
 }

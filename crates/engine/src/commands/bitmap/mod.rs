@@ -145,43 +145,39 @@ enum Operator {
     Not,
 }
 
-impl Operator {
-    /// NOT is taken to have a second operand of ones.
-    #[inline(always)]
-    fn of(self, a: u8, b: u8) -> u8 {
-        match self {
-            Self::And => a & b,
-            Self::Or => a | b,
-            Self::Xor | Self::Not => a ^ b,
-        }
-    }
-
-    #[inline(always)]
-    fn apply(self, result: &mut [u8], source: &[u8]) {
-        let (overlap, rest) = result.split_at_mut(source.len());
-        overlap.iter_mut().zip(source).for_each(|(byte, &other)| *byte = self.of(*byte, other));
-        rest.iter_mut().for_each(|byte| *byte = self.of(*byte, 0));
-    }
-}
-
 /// The sources are no longer than `result`, and are taken to go on with zeros.
 #[multiversion(targets("x86_64+avx2+popcnt"))]
 fn combine(operator: Operator, result: &mut [u8], sources: &mut dyn Iterator<Item = &[u8]>) {
-    match (sources.next().unwrap_or_default(), sources.next()) {
-        // Two streams of reads overlap in time.
-        (first, Some(second)) if first.len().min(second.len()) == result.len() => {
-            result.iter_mut().zip(first).zip(second).for_each(|((byte, &a), &b)| *byte = operator.of(a, b));
-        }
-        (first, second) => {
-            result.fill(if matches!(operator, Operator::And | Operator::Not) { 0xff } else { 0 });
-            operator.apply(result, first);
-            if let Some(second) = second {
-                operator.apply(result, second);
-            }
-        }
+    // Each operator gets loops of its own, since a choice inside them keeps them from being vectorised.
+    match operator {
+        Operator::And => fold(0xff, |a, b| a & b, result, sources),
+        Operator::Or => fold(0, |a, b| a | b, result, sources),
+        Operator::Xor => fold(0, |a, b| a ^ b, result, sources),
+        Operator::Not => fold(0xff, |a, b| a ^ b, result, sources),
     }
-    for source in sources {
-        operator.apply(result, source);
+}
+
+#[inline(always)]
+fn fold(start: u8, of: impl Fn(u8, u8) -> u8, result: &mut [u8], sources: &mut dyn Iterator<Item = &[u8]>) {
+    let mut firsts = [sources.next(), sources.next()];
+    match firsts {
+        // Two streams of reads overlap in time.
+        [Some(a), Some(b)] if a.len().min(b.len()) == result.len() => {
+            for ((byte, &a), &b) in result.iter_mut().zip(a).zip(b) {
+                *byte = of(a, b);
+            }
+            firsts = [None; 2];
+        }
+        _ => result.fill(start),
+    }
+    for source in firsts.into_iter().flatten().chain(sources) {
+        let (overlap, rest) = result.split_at_mut(source.len());
+        for (byte, &other) in overlap.iter_mut().zip(source) {
+            *byte = of(*byte, other);
+        }
+        for byte in rest {
+            *byte = of(*byte, 0);
+        }
     }
 }
 
