@@ -129,7 +129,7 @@ pub struct Command {
     pub has_one_key: bool,
     /// The argument that is worth prefetching.
     pub likely_key: Option<usize>,
-    /// The same for a member or field of that key. One past the end means the last.
+    /// The same for a member or field of that key. Any index past the end means the last.
     pub likely_member: Option<usize>,
 }
 

@@ -32,7 +32,8 @@ impl Keyspace<'_> {
 
     /// A collection that `fill` makes, to [`super::Entry::put`] at `key`.
     ///
-    /// So that no key is harmed if that fails, it is built in the key's shard under an unused name, which is gone again before anything can see it.
+    /// So that no key is harmed if that fails, it is built in the key's shard under an unused name, which is gone
+    /// again before anything can see it.
     pub fn draft(
         &mut self,
         key: Key,
