@@ -1,5 +1,9 @@
 //! The unusual states of the server.
 
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use crate::sync::AtomicU32;
+
 bitflags::bitflags! {
     /// One word, so that a command pays one load for all of them.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,4 +54,23 @@ impl Gate {
         .union(Self::SAVE_FAILED)
         .union(Self::AOF_FAILED)
         .union(Self::FEW_REPLICAS);
+}
+
+/// The states that hold, as all threads see them.
+#[derive(Default)]
+pub struct SharedGate(AtomicU32);
+
+impl SharedGate {
+    #[inline(always)]
+    pub fn get(&self) -> Gate {
+        Gate::from_bits_retain(self.0.load(Relaxed))
+    }
+
+    pub fn set(&self, state: Gate, on: bool) {
+        if on {
+            self.0.fetch_or(state.bits(), SeqCst);
+        } else {
+            self.0.fetch_and(!state.bits(), SeqCst);
+        }
+    }
 }

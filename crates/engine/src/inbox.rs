@@ -5,13 +5,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
 use ebb_store::UnixMillis;
 
-use crate::client::Client;
-use crate::engine::Engine;
 use crate::host::Nanos;
-use crate::keyspace::{Env, Keyspace};
 use crate::sync::{AtomicBool, AtomicI64, Mutex};
 
 const AWAKE: i64 = i64::MIN;
+/// A deadline that no worker may sleep through.
+pub const AT_ONCE: UnixMillis = UnixMillis(i64::MIN);
 
 /// A worker says that it will sleep and then looks for work; others add work and then look whether it sleeps. With
 /// sequential consistency one of the two sees the other, so no wake-up is lost and a busy worker costs no system call.
@@ -60,7 +59,7 @@ impl Inbox {
         }
     }
 
-    fn push(&self, token: usize) {
+    pub fn push(&self, token: usize) {
         self.tokens.lock().push(token);
         self.has_tokens.store(true, SeqCst);
     }
@@ -72,49 +71,7 @@ impl Inbox {
     }
 
     /// Returns whether the worker would sleep through `deadline`, in which case the caller must wake it.
-    fn claim_wake(&self, deadline: i64) -> bool {
-        self.asleep_until.load(SeqCst) > deadline && self.asleep_until.swap(AWAKE, SeqCst) != AWAKE
-    }
-}
-
-/// The workers that were given work in this turn. They are woken after it, when no lock is held.
-#[derive(Default)]
-pub struct Wakes(u128);
-
-impl Engine {
-    /// Gets a client a turn, from any thread.
-    pub(crate) fn rouse(&self, client: &Client) {
-        self.inboxes[client.worker].push(client.token);
-        if self.inboxes[client.worker].claim_wake(AWAKE) {
-            self.host.wake(client.worker);
-        }
-    }
-}
-
-impl Env<'_> {
-    /// Gets a client a turn.
-    pub fn rouse(&mut self, client: &Client) {
-        self.engine.inboxes[client.worker].push(client.token);
-        self.wakes.0 |= 1 << client.worker;
-    }
-}
-
-impl Keyspace<'_> {
-    /// Wakes the workers that were given a connection to serve, or a deadline earlier than they knew of.
-    #[inline]
-    pub fn wake_others(&mut self) {
-        let engine = self.env.engine;
-        let wake = |worker: usize, deadline| {
-            if engine.inboxes[worker].claim_wake(deadline) {
-                engine.host.wake(worker);
-            }
-        };
-        while self.env.wakes.0 != 0 {
-            wake(self.env.wakes.0.trailing_zeros() as usize, AWAKE);
-            self.env.wakes.0 &= self.env.wakes.0 - 1;
-        }
-        for shard in std::mem::take(&mut self.locks.hastened) {
-            wake(engine.keeper(shard), engine.beacon(shard).due().0);
-        }
+    pub fn claim_wake(&self, deadline: UnixMillis) -> bool {
+        self.asleep_until.load(SeqCst) > deadline.0 && self.asleep_until.swap(AWAKE, SeqCst) != AWAKE
     }
 }

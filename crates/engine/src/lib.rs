@@ -3,58 +3,107 @@
 //! The engine opens no socket or file and reads no clock. A [`Host`] tells it the time, and a [`Worker`] is handed
 //! bytes and hands back bytes and its next wake-up time, so tests drive the very code that serves, in virtual time.
 //!
-//! ```text
-//! drivers    worker, follower, load, playback, replay      take requests or files, and run their commands
-//! commands   commands/<family>                             one handler for each command
-//! core       dispatch ─▶ keyspace ─▶ store                 and all that a read or write entails: expiry, eviction,
-//!                                                          observers, effects, persistence, rules, insight
-//! base       args, error, gate, glob, sync, text, ...      know nothing of the server
-//! ```
-//!
-//! A layer uses only those below it, except that the command table lists the handlers. A test holds them to that.
+//! The modules are listed from the bottom up, and **each uses only those before it**, except that the command table
+//! names the handlers. A test holds them to that.
+
+// These know nothing of the server.
+mod sync;
+
+mod text;
+
+mod glob;
+
+mod weighted;
+
+mod long_double;
+
+mod error;
+
+mod args;
+
+mod gate;
+
+mod access;
+
+// What it is made of.
+mod command;
 
 mod acl;
-mod args;
-mod client;
-mod command;
-mod commands;
+
 pub mod config;
-mod context;
-mod diagnostics;
-mod dispatch;
-mod effects;
-mod engine;
-mod error;
-mod eviction;
-mod expiry;
-mod follower;
-mod gate;
-mod glob;
+
 mod host;
-mod inbox;
-mod insight;
-mod keyspace;
-mod load;
-mod long_double;
-mod memory;
-mod observers;
-mod persistence;
-mod playback;
-mod pubsub;
-pub mod reference;
-mod refusal;
-pub mod replay;
-mod replication;
-mod rules;
-mod scripts;
-mod shard;
+
 mod stats;
-mod steward;
-mod sync;
-mod text;
-mod transaction;
-mod weighted;
+
+mod memory;
+
+mod beacon;
+
+mod stamp;
+
+mod effects;
+
+mod client;
+
+mod inbox;
+
+// What any feature may use.
+mod server;
+
+mod env;
+
+// Features. Each keeps its own state, and is handed what else it needs.
+mod budget;
+
+mod pause;
+
+mod pubsub;
+
+mod observers;
+
+mod diagnostics;
+
+mod scripts;
+
+mod replication;
+
+mod persistence;
+
+mod rules;
+
+mod eviction;
+
+mod sampler;
+
+mod snapshot;
+
+// The keys, and all that a read or write of them entails.
+mod shard;
+
+mod keyspace;
+
+mod insight;
+
+mod engine;
+
+// Commands.
+mod context;
+
+mod commands;
+
+pub mod reference;
+
+// Drivers, which take requests or files and run their commands.
+mod playback;
+
+mod load;
+
+mod follower;
+
 mod worker;
+
+pub mod replay;
 
 pub use engine::Engine;
 pub use follower::Follower;

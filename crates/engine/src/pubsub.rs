@@ -6,8 +6,8 @@ use std::sync::Arc;
 use ebb_resp::Reply;
 
 use crate::client::{Client, ClientId, Message};
+use crate::env::Env;
 use crate::glob;
-use crate::keyspace::Env;
 
 /// The three separate sets of names that can be subscribed to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,24 +59,20 @@ impl PubSub {
             names.remove(name);
         }
     }
-}
 
-impl Env<'_> {
     /// Returns how many subscriptions the message went to.
-    pub fn publish(&mut self, topic: Topic, channel: &[u8], payload: &[u8]) -> usize {
-        let pubsub = self.engine.pubsub.read();
+    pub fn publish(&self, env: &mut Env, topic: Topic, channel: &[u8], payload: &[u8]) -> usize {
         let mut send = |subscribers: &Subscribers, parts: &[&[u8]]| {
             let mut message = Message::new(|reply: &mut Reply| {
                 reply.push(parts.len());
                 parts.iter().for_each(|part| reply.bulk(part));
             });
-            subscribers.values().for_each(|client| self.deliver(client, &mut message));
+            subscribers.values().for_each(|client| env.deliver(client, &mut message));
             subscribers.len()
         };
         let kind: &[u8] = if topic == Topic::Channel { b"message" } else { b"smessage" };
-        let direct =
-            pubsub.0[topic as usize].get(channel).map_or(0, |clients| send(clients, &[kind, channel, payload]));
-        let patterns = pubsub.0[Topic::Pattern as usize].iter().take_while(|_| topic == Topic::Channel);
+        let direct = self.0[topic as usize].get(channel).map_or(0, |clients| send(clients, &[kind, channel, payload]));
+        let patterns = self.0[Topic::Pattern as usize].iter().take_while(|_| topic == Topic::Channel);
         let matching = patterns.filter(|(pattern, _)| glob::matches(pattern, channel));
         direct
             + matching.map(|(pattern, clients)| send(clients, &[b"pmessage", pattern, channel, payload])).sum::<usize>()

@@ -7,9 +7,9 @@ use ebb_resp::OwnedRequest;
 use ebb_script::{Flags as ScriptFlags, Scripting};
 
 use crate::command::Call;
-use crate::context::Context;
 use crate::error::Error;
 use crate::host::Nanos;
+use crate::memory::Memory;
 use crate::sync::{AtomicU8, Mutex};
 
 pub const UNDECIDED: u8 = 0;
@@ -66,15 +66,15 @@ impl Scripts {
     }
 
     /// The one way to the interpreters, which keeps their memory capped and counted.
-    pub fn with<T>(&self, cx: &mut Context, action: impl FnOnce(&mut Context, &mut Scripting) -> T) -> T {
+    pub fn with<T>(&self, memory: &Memory, maxmemory: usize, action: impl FnOnce(&mut Scripting) -> T) -> T {
         let mut scripting = self.scripting.lock();
-        scripting.set_memory_limit(match cx.db.config().maxmemory {
+        scripting.set_memory_limit(match maxmemory {
             0 => 1 << 30,
             limit => (limit / 2).clamp(64 << 20, 1 << 30),
         });
         let before = scripting.vm_bytes();
-        let result = action(cx, &mut scripting);
-        cx.engine().memory.lua.add(scripting.vm_bytes() as isize - before as isize);
+        let result = action(&mut scripting);
+        memory.lua.add(scripting.vm_bytes() as isize - before as isize);
         let Scripting { scripts, functions } = &*scripting;
         *self.figures.lock() = Figures {
             scripts: scripts.count(),

@@ -1,12 +1,10 @@
-//! Access control: users, what each may do, and the log of what was refused.
+//! Access control: users, and what each may do.
 //!
 //! The users are part of the settings, so a change to them is one step, and reaches the workers as any other does. A
 //! session keeps its own user at hand, and looks it up again on its first turn after a change.
 
 mod commands;
-mod enforce;
-mod file;
-mod log;
+mod login;
 mod rule;
 mod selector;
 mod user;
@@ -15,10 +13,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use commands::category;
-pub use enforce::Login;
-pub use file::Declared;
-pub use log::{DenialLog, Reason};
-pub use selector::Selector;
+pub use login::{Login, Reason};
+pub use rule::is_separator;
+pub use selector::{Denial, Selector};
 pub use user::{User, check_name};
 
 pub const DEFAULT_USER: &[u8] = b"default";
@@ -47,6 +44,11 @@ impl Users {
     /// In order of name.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Arc<User>> {
         self.0.values()
+    }
+
+    /// The lines of an ACL file, without their ends.
+    pub fn lines(&self) -> impl ExactSizeIterator<Item = Vec<u8>> {
+        self.iter().map(|user| user.declaration().join(&b' '))
     }
 
     pub fn insert(&mut self, user: User) {

@@ -2,8 +2,8 @@
 
 use ebb_resp::Request;
 
+use super::Reason;
 use super::commands::CommandRules;
-use super::log::Reason;
 use super::rule::{Cause, one_word};
 use crate::args::Word;
 use crate::command::{Channels, Command, Flags, KeyUse};

@@ -1,29 +1,20 @@
-//! Clients. A [`Session`] is what only a client's own worker touches; a [`Client`] is what any worker may.
+//! Clients, as any worker may see them. What only a client's own worker touches is in its session.
 
-mod budget;
-mod describe;
-mod input;
 mod mail;
 mod output;
-mod pause;
 mod registry;
-mod session;
+mod waiter;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-pub use budget::STALL;
-pub use describe::describe;
-pub use input::Input;
-pub use mail::{HeldMail, Message};
+pub use mail::{Mailbox, Message, Posted};
 pub use output::{Block, Output};
-pub use pause::Pause;
 pub use registry::Registry;
-pub use session::{ReplyMode, Session};
+pub use waiter::{Goal, Waiter};
 
 use crate::command::Command;
 use crate::host::{Nanos, Peer};
-use crate::observers::{Tracking, Waiter};
 use crate::sync::{AtomicBool, Mutex};
 
 /// Keys, channels or prefixes.
@@ -98,6 +89,25 @@ pub struct Profile {
     pub waiter: Option<Arc<Waiter>>,
 }
 
+/// One client's CLIENT TRACKING options.
+#[derive(Clone, Default)]
+pub struct Tracking {
+    pub redirect: Option<ClientId>,
+    pub redirect_is_broken: bool,
+    pub broadcast: bool,
+    pub opt_in: bool,
+    pub opt_out: bool,
+    pub no_loop: bool,
+    pub prefixes: Names,
+}
+
+impl Tracking {
+    /// As clients are told it: -1 with no tracking, and 0 with no redirection.
+    pub fn redirect_of(tracking: Option<&Self>) -> i64 {
+        tracking.map_or(-1, |tracking| tracking.redirect.map_or(0, |id| id.0 as i64))
+    }
+}
+
 impl Client {
     pub fn new(id: ClientId, peer: Peer, created: Nanos, worker: usize, token: usize) -> Self {
         let (closed, has_mail, mailbox, profile) = Default::default();
@@ -108,6 +118,17 @@ impl Client {
     #[inline]
     pub fn is_closed(&self) -> bool {
         self.closed.load(Relaxed)
+    }
+
+    /// Returns whether it was still open.
+    pub fn mark_closed(&self) -> bool {
+        !self.closed.swap(true, Relaxed)
+    }
+
+    /// The bytes of its buffers.
+    pub fn memory(&self) -> usize {
+        let status = *self.status.lock();
+        status.input_memory + status.output_len + status.queued_memory + self.mail_len()
     }
 
     #[inline]

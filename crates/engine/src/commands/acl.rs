@@ -111,14 +111,14 @@ fn genpass(cx: &mut Context, args: &mut Args) -> Result {
         ));
     };
     let mut bytes = vec![0; (bits as usize).div_ceil(8)];
-    cx.engine().host.fill_random(&mut bytes).map_err(|cause| err!("{cause}"))?;
+    cx.server().host.fill_random(&mut bytes).map_err(|cause| err!("{cause}"))?;
     cx.reply.bulk(&hex::encode(bytes)[..(bits as usize).div_ceil(4)]);
     Ok(())
 }
 
 fn log(cx: &mut Context, args: &mut Args) -> Result {
     args.at_most(1).map_err(|_| args.bad_subcommand())?;
-    let (entries, reply) = (&mut cx.db.env.engine.diagnostics.denials.lock().entries, &mut *cx.reply);
+    let (entries, reply) = (&mut cx.engine.diagnostics.denials.lock().entries, &mut *cx.reply);
     if args.flag("reset") {
         entries.clear();
         reply.ok();
@@ -161,7 +161,7 @@ fn acl_file(cx: &Context) -> Result<String> {
 fn load(cx: &mut Context, _: &mut Args) -> Result {
     let failed = |cause: String| err!("{}. The users are as they were.", quoted(cause.as_bytes()));
     let path = acl_file(cx)?;
-    let text = cx.engine().host.read_acl_file(&path).map_err(failed)?;
+    let text = cx.server().host.read_acl_file(&path).map_err(failed)?;
     cx.change_users(|config| {
         config.load_users(&text).map_err(|error| failed(format!("{path}, line {}: {error}", error.number)))
     })?;
@@ -171,7 +171,7 @@ fn load(cx: &mut Context, _: &mut Args) -> Result {
 
 fn save(cx: &mut Context, _: &mut Args) -> Result {
     let text: Vec<_> = cx.db.config().users.lines().flat_map(|line| line.into_iter().chain(*b"\n")).collect();
-    cx.engine().host.write_acl_file(&acl_file(cx)?, &text).map_err(|cause| err!("{}", quoted(cause.as_bytes())))?;
+    cx.server().host.write_acl_file(&acl_file(cx)?, &text).map_err(|cause| err!("{}", quoted(cause.as_bytes())))?;
     cx.reply.ok();
     Ok(())
 }

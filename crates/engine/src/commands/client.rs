@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::prelude::*;
-use crate::client::{Client, ClientId, ReplyMode, Role, describe};
+use crate::client::{Client, ClientId, Role};
+use crate::context::{ReplyMode, describe};
 use crate::host::Nanos;
 
 /// The slow log and ACL LOG keep a copy of a client's name with each entry.
@@ -44,14 +45,14 @@ fn keep_type(clients: &mut Vec<Arc<Client>>, args: &mut Args) -> Result {
 }
 
 fn list(cx: &mut Context, args: &mut Args) -> Result {
-    let mut clients = cx.engine().clients.all();
+    let mut clients = cx.server().clients.all();
     if args.remaining() == 2 && args.flag("type") {
         keep_type(&mut clients, args)?;
     } else if args.remaining() >= 2 && args.flag("id") {
         clients.clear();
         while !args.is_empty() {
             clients.extend(
-                cx.engine().clients.get(ClientId(args.int_or(i64::MIN..=i64::MAX, "Invalid client ID")? as u64)),
+                cx.server().clients.get(ClientId(args.int_or(i64::MIN..=i64::MAX, "Invalid client ID")? as u64)),
             );
         }
     }
@@ -60,7 +61,7 @@ fn list(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn kill(cx: &mut Context, args: &mut Args) -> Result {
-    let (mut clients, is_old_form) = (cx.engine().clients.all(), args.remaining() == 1);
+    let (mut clients, is_old_form) = (cx.server().clients.all(), args.remaining() == 1);
     let mut skips_self = !is_old_form;
     let at = |address: &[u8], of: fn(&Client) -> &str, clients: &mut Vec<Arc<Client>>| {
         clients.retain(|client| of(client).as_bytes() == address);
@@ -172,14 +173,14 @@ fn pause(cx: &mut Context, args: &mut Args) -> Result {
     };
     let timeout = timeout.timeout_millis(cx.db)?;
     if timeout != Nanos::NEVER {
-        cx.engine().pause(cx.db.env.time.uptime + timeout, all);
+        cx.engine.pause.start(&cx.db.env, cx.db.env.time.uptime + timeout, all);
     }
     cx.reply.ok();
     Ok(())
 }
 
 fn unpause(cx: &mut Context, _: &mut Args) -> Result {
-    cx.db.env.unpause();
+    cx.engine.pause.end(&mut cx.db.env);
     cx.reply.ok();
     Ok(())
 }
@@ -194,7 +195,7 @@ fn unblock(cx: &mut Context, args: &mut Args) -> Result {
         _ => return Err(args.bad_subcommand()),
     };
     let waiter =
-        cx.engine().clients.get(ClientId(id.int()? as u64)).and_then(|client| client.profile.lock().waiter.clone());
+        cx.server().clients.get(ClientId(id.int()? as u64)).and_then(|client| client.profile.lock().waiter.clone());
     cx.reply.flag(waiter.is_some_and(|waiter| cx.db.give_up(&waiter, error)));
     Ok(())
 }

@@ -47,9 +47,9 @@ fn set(cx: &mut Context, args: &mut Args) -> Result {
         };
         changes.push((name.clone(), directive, value.map_err(|cause| failed(&name, cause))?));
     }
-    let engine = cx.engine();
+    let engine = cx.engine;
     cx.db.env.settle_data();
-    engine.reconfigure(|old| {
+    engine.server.reconfigure(|old| {
         let mut new = old.clone();
         for (name, directive, value) in &changes {
             directive.set(&mut new, &[value], Origin::Command).map_err(|cause| failed(name, &cause))?;
@@ -58,7 +58,7 @@ fn set(cx: &mut Context, args: &mut Args) -> Result {
         if new.requirepass != old.requirepass {
             new.users.require_password(&new.requirepass);
         }
-        engine.host.reconfigure(old, &new).map(|()| new).map_err(|cause| failed(&changes[0].0, &cause))
+        engine.server.host.reconfigure(old, &new).map(|()| new).map_err(|cause| failed(&changes[0].0, &cause))
     })?;
     cx.db.env.reload_config();
     cx.db.env.has_chores = true;
@@ -67,18 +67,18 @@ fn set(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn rewrite(cx: &mut Context, _: &mut Args) -> Result {
-    cx.engine().host.rewrite_config(cx.db.config()).map_err(|cause| Error::quoting(&[b"ERR ", cause.as_bytes()]))?;
+    cx.server().host.rewrite_config(cx.db.config()).map_err(|cause| Error::quoting(&[b"ERR ", cause.as_bytes()]))?;
     cx.reply.ok();
     Ok(())
 }
 
 fn resetstat(cx: &mut Context, _: &mut Args) -> Result {
-    let engine = cx.engine();
-    cx.db.reset_insight();
-    engine.stats.reset();
-    engine.memory.reset_peak();
+    let engine = cx.engine;
+    cx.engine.insight.reset(cx.db);
+    engine.server.stats.reset();
+    engine.server.memory.reset_peak();
     engine.replication.state.lock().syncs = [0; 3];
-    engine.scripts.with(cx, |_, scripting| scripting.scripts.reset_stats());
+    cx.with_scripting(|_, scripting| scripting.scripts.reset_stats());
     cx.reply.ok();
     Ok(())
 }

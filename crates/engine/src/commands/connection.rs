@@ -7,17 +7,17 @@ use super::client::checked_name;
 use super::keyspace::db_argument;
 use super::prelude::*;
 use crate::acl::DEFAULT_USER;
-use crate::client::ReplyMode;
+use crate::context::ReplyMode;
+
+/// Undoes all that ties the client to shared state.
+pub fn leave_all_modes(cx: &mut Context) {
+    cx.discard();
+    cx.unsubscribe_all();
+    cx.set_monitor(false);
+    cx.set_tracking(None);
+}
 
 impl Context<'_, '_> {
-    /// Undoes all that ties the client to shared state.
-    pub fn leave_all_modes(&mut self) {
-        self.discard();
-        self.unsubscribe_all();
-        self.set_monitor(false);
-        self.set_tracking(None);
-    }
-
     fn set_protocol(&mut self, protocol: Protocol) {
         self.session.client.set_protocol(protocol);
         self.flush_messages();
@@ -105,7 +105,7 @@ fn hello(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn reset(cx: &mut Context, _: &mut Args) -> Result {
-    cx.leave_all_modes();
+    leave_all_modes(cx);
     cx.set_protocol(Protocol::Resp2);
     (cx.db.env.db, cx.db.env.no_touch, cx.session.no_touch) = (DbId(0), false, false);
     cx.session.reply_mode = ReplyMode::On;

@@ -40,7 +40,7 @@ fn debug(cx: &mut Context, args: &mut Args) -> Result {
             return Ok(());
         }
         (b"populate", 1..=3) => populate(cx, args)?,
-        (b"set-active-expire", 1) => cx.engine().set_gate(Gate::LAZY_EXPIRY_ONLY, args.int()? == 0),
+        (b"set-active-expire", 1) => cx.server().set_gate(Gate::LAZY_EXPIRY_ONLY, args.int()? == 0),
         (b"skip-ticks", 1) => cx.db.env.stamper.skip_ticks(args.int_in(0..=1 << 27)? as u64),
         (b"sleep", 1) => std::thread::sleep(Duration::try_from_secs_f64(args.float()?).map_err(|_| Error::NOT_FLOAT)?),
         _ => return Err(args.bad_subcommand()),
@@ -51,7 +51,7 @@ fn debug(cx: &mut Context, args: &mut Args) -> Result {
 
 /// Replies with the bytes of data in the accounts, and by a recount.
 fn audit(cx: &mut Context) -> Result {
-    let hasher = &cx.engine().hasher;
+    let hasher = &cx.server().hasher;
     for shard in cx.db.locks.iter_mut() {
         // Only what tidying changes is accounted here, so that a change that was missed shows.
         while shard.store.tidy() {
@@ -62,7 +62,7 @@ fn audit(cx: &mut Context) -> Result {
     }
     cx.db.env.settle_data();
     cx.reply.array(2);
-    cx.reply.count(cx.engine().memory.data.get());
+    cx.reply.count(cx.server().memory.data.get());
     cx.reply.count(cx.db.locks.iter().map(|shard| shard.store.used()).sum());
     Ok(())
 }

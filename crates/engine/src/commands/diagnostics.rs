@@ -12,7 +12,7 @@ fn slowlog_get(cx: &mut Context, args: &mut Args) -> Result {
     }
     let count =
         if args.is_empty() { 10 } else { args.int_or(-1..=i64::MAX, "count should be greater than or equal to -1")? };
-    let log = cx.engine().diagnostics.slowlog.lock();
+    let log = cx.engine.diagnostics.slowlog.lock();
     let entries = log.entries.iter().take(count as usize);
     cx.reply.array(entries.len());
     for entry in entries {
@@ -28,18 +28,18 @@ fn slowlog_get(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn slowlog_len(cx: &mut Context, _: &mut Args) -> Result {
-    cx.reply.count(cx.engine().diagnostics.slowlog.lock().entries.len());
+    cx.reply.count(cx.engine.diagnostics.slowlog.lock().entries.len());
     Ok(())
 }
 
 fn slowlog_reset(cx: &mut Context, _: &mut Args) -> Result {
-    cx.engine().diagnostics.slowlog.lock().entries.clear();
+    cx.engine.diagnostics.slowlog.lock().entries.clear();
     cx.reply.ok();
     Ok(())
 }
 
 fn latest(cx: &mut Context, _: &mut Args) -> Result {
-    let events = cx.engine().diagnostics.latency.lock();
+    let events = cx.engine.diagnostics.latency.lock();
     cx.reply.array(events.len());
     for (name, event) in events.iter() {
         let (second, millis) = event.samples.back().copied().unwrap_or_default();
@@ -51,7 +51,7 @@ fn latest(cx: &mut Context, _: &mut Args) -> Result {
 }
 
 fn samples(cx: &Context, name: &str) -> Vec<(i64, u64)> {
-    cx.engine().diagnostics.latency.lock().get(name).map(|event| event.samples.clone().into()).unwrap_or_default()
+    cx.engine.diagnostics.latency.lock().get(name).map(|event| event.samples.clone().into()).unwrap_or_default()
 }
 
 fn history(cx: &mut Context, args: &mut Args) -> Result {
@@ -81,7 +81,7 @@ fn graph(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn doctor(cx: &mut Context, _: &mut Args) -> Result {
-    let events = cx.engine().diagnostics.latency.lock();
+    let events = cx.engine.diagnostics.latency.lock();
     let mut text = String::from(match cx.db.config().latency_monitor_threshold {
         0 => "Latency monitoring is disabled. CONFIG SET latency-monitor-threshold <milliseconds> turns it on.\n",
         _ if events.is_empty() => "No latency spike was observed.\n",
@@ -95,7 +95,7 @@ fn doctor(cx: &mut Context, _: &mut Args) -> Result {
 }
 
 fn reset(cx: &mut Context, args: &mut Args) -> Result {
-    let (mut events, names) = (cx.engine().diagnostics.latency.lock(), args.rest());
+    let (mut events, names) = (cx.engine.diagnostics.latency.lock(), args.rest());
     let before = events.len();
     events.retain(|event, _| names.len() > 0 && names.clone().all(|name| name != event.as_bytes()));
     cx.reply.count(before - events.len());
@@ -107,7 +107,7 @@ fn histogram(cx: &mut Context, args: &mut Args) -> Result {
     for command in args.rest().filter_map(|name| TABLE.by_name(name)) {
         commands.extend(TABLE.subcommands(command).chain([command]));
     }
-    let durations = commands.into_iter().map(|command| (&command.name, cx.engine().stats.durations(command)));
+    let durations = commands.into_iter().map(|command| (&command.name, cx.server().stats.durations(command)));
     let durations: BTreeMap<_, _> = durations.filter(|(_, bins)| !bins.is_empty()).collect();
     cx.reply.map(durations.len());
     for (name, bins) in durations {

@@ -8,7 +8,8 @@ use ebb_store::{Key, Parcel, UnixMillis};
 use super::deadline::TimeUnit;
 use super::prelude::*;
 use super::scripting::Bridge;
-use crate::keyspace::{Env, Keyspace};
+use crate::env::Env;
+use crate::keyspace::Keyspace;
 
 const BAD_ENVELOPE: Error = Error::fixed("ERR DUMP payload version or checksum are wrong");
 const BAD_DATA: Error = Error::fixed("ERR Bad data format");
@@ -82,7 +83,7 @@ fn unpack(db: &mut Keyspace, key: Key, payload: &[u8], deadline: Option<UnixMill
     match value_type.kind() {
         Kind::String => {
             let string = read_all(&db.env, contents, |reader| Ok(reader.string()?.into_vec()?))?;
-            db.env.engine.memory.pool.reserve(string.len())?;
+            db.env.server.memory.pool.reserve(string.len())?;
             Ok(Parcel::string(string, deadline))
         }
         kind => db.draft(key, kind, deadline, |env, body| {
@@ -118,7 +119,7 @@ fn restore(cx: &mut Context, args: &mut Args) -> Result {
 pub fn dump_functions(cx: &mut Context, _: &mut Args) -> Result {
     let mut contents = Vec::new();
     let mut out = Writer::new(&mut contents);
-    cx.engine().scripts.with(cx, |_, scripting| {
+    cx.with_scripting(|_, scripting| {
         scripting.functions.libraries().for_each(|library| out.library(&library.code));
     });
     cx.reply.bulk(payload::seal(contents, Version::COMMON));
@@ -153,7 +154,7 @@ pub fn restore_functions(cx: &mut Context, args: &mut Args) -> Result {
     };
     let (contents, _) = payload::open(payload).ok_or(BAD_ENVELOPE)?;
     let codes = read_all(&cx.db.env, contents, read_libraries)?;
-    cx.engine().scripts.with(cx, |cx, scripting| {
+    cx.with_scripting(|cx, scripting| {
         let (mut bridge, reply) = Bridge::new(cx, args.request());
         scripting.functions.restore(&mut bridge, codes, on_conflict, Some(LOAD_TIMEOUT))?;
         reply.ok();

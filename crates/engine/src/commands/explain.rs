@@ -5,12 +5,13 @@ use ebb_store::{TABLE_BYTES_PER_KEY, UnixMillis};
 
 use super::prelude::*;
 use crate::config::Order;
+use crate::insight;
 use crate::insight::units::{ByteSize, Millis};
-use crate::insight::{self, Cause, Fate};
 use crate::keyspace::{Found, Keyspace};
+use crate::sampler::{Cause, Fate};
 
 fn curve(cx: &mut Context, _: &mut Args) -> Result {
-    let points = cx.db.curve().map_err(|why| err!("{why}"))?.points;
+    let points = cx.engine.insight.curve(cx.db).map_err(|why| err!("{why}"))?.points;
     cx.reply.array(points.len());
     for (bytes, miss_ratio) in points {
         cx.reply.array(2);
@@ -26,7 +27,7 @@ fn write_share(reply: &mut Reply, share: f64) {
 }
 
 pub fn advise(cx: &mut Context, _: &mut Args) -> Result {
-    cx.reply.verbatim(b"txt", insight::advise(cx.db).join("\n") + "\n");
+    cx.reply.verbatim(b"txt", insight::advise(&cx.engine.insight, cx.db).join("\n") + "\n");
     Ok(())
 }
 
@@ -36,7 +37,7 @@ fn prefixes(cx: &mut Context, args: &mut Args) -> Result {
         let option = if args.choice(&[("count", true), ("depth", false)])? { &mut count } else { &mut depth };
         *option = args.int_in(1..=i32::MAX.into())? as usize;
     }
-    let mut prefixes = cx.db.prefixes(depth);
+    let mut prefixes = insight::prefixes(cx.db, depth);
     prefixes.truncate(count);
     cx.reply.array(prefixes.len());
     for (name, prefix) in prefixes {
@@ -59,7 +60,7 @@ fn write_estimates(reply: &mut Reply, estimates: [(&str, f64); 2]) {
 }
 
 fn expiries(cx: &mut Context, _: &mut Args) -> Result {
-    let spans = cx.db.upcoming_expiries();
+    let spans = insight::upcoming_expiries(cx.db);
     cx.reply.array(spans.len());
     for (seconds, amount) in spans {
         cx.reply.map(3);
@@ -86,7 +87,10 @@ fn why(cx: &mut Context, args: &mut Args) -> Result {
     let key = args.key()?;
     let Story { state, summary, facts } = match cx.db.find(key, Look::Peek) {
         Some(found) => story_of_live(cx.db, &found),
-        None => story_of_absent(cx.db, cx.db.fate(key)),
+        None => {
+            let shard = cx.db.shard(key);
+            story_of_absent(cx.db, shard.probe.fate(&shard.store, cx.db.env.db, key))
+        }
     };
     let rules = cx.db.rule_set();
     cx.reply.map(3 + facts.len());

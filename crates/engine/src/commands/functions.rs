@@ -10,7 +10,7 @@ use crate::glob;
 
 fn fcall(cx: &mut Context, args: &mut Args) -> Result {
     cx.announce_script(args);
-    cx.engine().scripts.with(cx, |cx, scripting| {
+    cx.with_scripting(|cx, scripting| {
         let program = scripting.functions.find(args.bytes()?).ok_or_else(|| err!("Function not found"))?;
         let keys = key_count(args.int_or(i64::MIN..=i64::MAX, "Bad number of keys provided")?, args)?;
         run(cx, args, program, keys)
@@ -25,7 +25,7 @@ fn load(cx: &mut Context, args: &mut Args) -> Result {
             return Err(err!("Unknown option given: {}", excerpt(args.bytes()?)));
         }
     }
-    cx.engine().scripts.with(cx, |cx, scripting| {
+    cx.with_scripting(|cx, scripting| {
         let (mut bridge, reply) = Bridge::new(cx, args.request());
         reply.bulk(scripting.functions.load(&mut bridge, args.bytes()?, replace, Some(LOAD_TIMEOUT))?);
         drop(bridge);
@@ -36,7 +36,7 @@ fn load(cx: &mut Context, args: &mut Args) -> Result {
 
 fn delete(cx: &mut Context, args: &mut Args) -> Result {
     let name = args.bytes()?;
-    if !cx.engine().scripts.with(cx, |_, scripting| scripting.functions.delete(name)) {
+    if !cx.with_scripting(|_, scripting| scripting.functions.delete(name)) {
         return Err(err!("Library not found"));
     }
     cx.db.env.note_change();
@@ -50,7 +50,7 @@ fn flush(cx: &mut Context, args: &mut Args) -> Result {
     } else if !(args.is_empty() || args.flag("async") || args.flag("sync")) {
         return Err(err!("FUNCTION FLUSH only supports SYNC|ASYNC option"));
     }
-    cx.engine().scripts.with(cx, |_, scripting| scripting.functions.flush());
+    cx.with_scripting(|_, scripting| scripting.functions.flush());
     cx.db.env.note_change();
     cx.reply.ok();
     Ok(())
@@ -90,7 +90,7 @@ fn list(cx: &mut Context, args: &mut Args) -> Result {
     let matches = |library: &&Library| {
         pattern.as_ref().is_none_or(|pattern| glob::matches(pattern, library.name.to_lowercase().as_bytes()))
     };
-    cx.engine().scripts.with(cx, |cx, scripting| {
+    cx.with_scripting(|cx, scripting| {
         let libraries = scripting.functions.libraries().filter(matches);
         cx.reply.array(libraries.clone().count());
         libraries.for_each(|library| write_library(cx.reply, library, with_code));
@@ -99,7 +99,7 @@ fn list(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn stats(cx: &mut Context, _: &mut Args) -> Result {
-    let (script, scripts) = (cx.overdue_script(), &cx.engine().scripts);
+    let (script, scripts) = (cx.overdue_script(), &cx.engine.scripts);
     cx.reply.map(2);
     cx.reply.bulk("running_script");
     match script {
@@ -111,7 +111,7 @@ fn stats(cx: &mut Context, _: &mut Args) -> Result {
             [b"name", request.get(1).unwrap_or_default(), b"command"].into_iter().for_each(|text| cx.reply.bulk(text));
             cx.reply.bulks(request.iter());
             cx.reply.bulk("duration_ms");
-            cx.reply.int((cx.engine().host.uptime() - script.started).millis() as i64);
+            cx.reply.int((cx.server().host.uptime() - script.started).millis() as i64);
         }
     }
     cx.reply.bulk("engines");

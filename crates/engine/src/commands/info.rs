@@ -76,7 +76,7 @@ fn info(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn server(cx: &mut Context, report: &mut Report) {
-    let (engine, config, time, process) = (cx.engine(), cx.db.config(), cx.db.env.time, cx.engine().host.process());
+    let (engine, config, time, process) = (cx.engine, cx.db.config(), cx.db.env.time, cx.server().host.process());
     report.field("redis_version", crate::REDIS_VERSION);
     report.field("server_name", "ebb");
     report.field("ebb_version", crate::VERSION);
@@ -97,15 +97,15 @@ fn server(cx: &mut Context, report: &mut Report) {
     report.field("configured_hz", config.hz);
     report.field("executable", process.executable);
     report.field("config_file", process.config_file);
-    report.field("io_threads_active", u8::from(engine.inboxes.len() > 1));
-    report.field("ebb_workers", engine.inboxes.len());
-    report.field("ebb_shards", engine.shards.len());
+    report.field("io_threads_active", u8::from(engine.server.workers() > 1));
+    report.field("ebb_workers", engine.server.workers());
+    report.field("ebb_shards", engine.server.shards());
 }
 
 fn clients(cx: &mut Context, report: &mut Report) {
     let [mut connected, mut blocked, mut timed, mut subscribers, mut input, mut output] = [0; 6];
     let mut watching = usize::from(cx.session.watch.is_some());
-    for client in cx.engine().clients.all() {
+    for client in cx.server().clients.all() {
         let (status, is_other) = (*client.status.lock(), client.id != cx.session.client.id);
         let until = client.profile.lock().waiter.as_ref().map(|waiter| waiter.until);
         connected += usize::from(client.role() != Some(Role::Replica));
@@ -122,7 +122,7 @@ fn clients(cx: &mut Context, report: &mut Report) {
     report.field("client_recent_max_input_buffer", input);
     report.field("client_recent_max_output_buffer", output);
     report.field("blocked_clients", blocked);
-    report.field("tracking_clients", cx.engine().trackers.counts()[0]);
+    report.field("tracking_clients", cx.engine.data.audience.trackers.counts()[0]);
     report.field("pubsub_clients", subscribers);
     report.field("watching_clients", watching);
     report.field("clients_in_timeout_table", timed);
@@ -135,8 +135,8 @@ fn clients(cx: &mut Context, report: &mut Report) {
 }
 
 fn memory(cx: &mut Context, report: &mut Report) {
-    let (usage, scripts) = (Usage::of(cx), cx.engine().scripts.figures());
-    let (memory, config) = (&cx.engine().memory, cx.db.config());
+    let (usage, scripts) = (Usage::of(cx), cx.engine.scripts.figures());
+    let (memory, config) = (&cx.server().memory, cx.db.config());
     let setting = |name| Directive::find(name).map(|directive| directive.get(config)).unwrap_or_default();
     report.size("used_memory", usage.used);
     report.size("used_memory_rss", usage.rss);
@@ -149,7 +149,7 @@ fn memory(cx: &mut Context, report: &mut Report) {
     report.field("allocator_allocated", usage.used);
     report.field("allocator_active", usage.active);
     report.field("allocator_resident", usage.resident);
-    report.size("total_system_memory", cx.engine().host.process().system_memory as usize);
+    report.size("total_system_memory", cx.server().host.process().system_memory as usize);
     report.size("used_memory_lua", scripts.script_bytes);
     report.field("used_memory_vm_eval", scripts.script_bytes);
     report.field("number_of_cached_scripts", scripts.scripts);
@@ -166,7 +166,7 @@ fn memory(cx: &mut Context, report: &mut Report) {
         report.field(&format!("{name}_bytes"), bytes);
     }
     report.field("mem_not_counted_for_evict", usage.used.saturating_sub(memory.charged()));
-    let replication = cx.engine().replication.state.lock();
+    let replication = cx.engine.replication.state.lock();
     let backlog = replication.backlog.as_ref().map_or(0, |backlog| backlog.capacity());
     let replicas = replication.replicas.iter().map(|replica| replica.memory()).max().unwrap_or(0);
     report.field("mem_replication_backlog", backlog);
@@ -174,16 +174,16 @@ fn memory(cx: &mut Context, report: &mut Report) {
     report.field("mem_clients_slaves", replicas);
     report.field("mem_clients_normal", usage.buffers.saturating_sub(replicas));
     report.zeros("mem_cluster_links mem_aof_buffer");
-    report.field("mem_insight", cx.db.env.insight_bytes());
+    report.field("mem_insight", cx.engine.insight.bytes(&cx.db.env));
     report.field("mem_allocator", "ebb");
     let is_compacting =
-        cx.engine().beacons().any(|(_, beacon)| memory.is_sparse(beacon.bytes.get(), beacon.slack.get()));
+        cx.server().beacons().any(|(_, beacon)| memory.is_sparse(beacon.bytes.get(), beacon.slack.get()));
     report.field("active_defrag_running", u8::from(is_compacting));
     report.zeros("lazyfree_pending_objects lazyfreed_objects");
 }
 
 fn stats(cx: &mut Context, report: &mut Report) {
-    let (engine, stats) = (cx.engine(), &cx.engine().stats);
+    let (engine, stats) = (cx.engine, &cx.server().stats);
     let [commands, input, output] = stats.rates();
     report.field("total_commands_processed", stats.commands_processed());
     report.field("instantaneous_ops_per_sec", commands.round());
@@ -222,9 +222,9 @@ fn stats(cx: &mut Context, report: &mut Report) {
     report.field("blessed_keys", cx.db.blessed_keys());
     report.field("evicted_scripts", engine.scripts.figures().evictions);
     for (name, topic) in ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"].into_iter().zip(Topic::ALL) {
-        report.field(name, engine.pubsub.read().names(topic).len());
+        report.field(name, engine.data.audience.pubsub.read().names(topic).len());
     }
-    let [_, keys, prefixes] = engine.trackers.counts();
+    let [_, keys, prefixes] = engine.data.audience.trackers.counts();
     report.field("tracking_total_keys", keys);
     report
         .field("tracking_total_items", cx.db.locks.iter().map(|shard| shard.observers.tracked_items()).sum::<usize>());
@@ -238,30 +238,34 @@ fn stats(cx: &mut Context, report: &mut Report) {
 }
 
 fn insight(cx: &mut Context, report: &mut Report) {
-    let (engine, causes) = (cx.engine(), cx.db.causes());
+    let (engine, causes) = (cx.engine, cx.engine.insight.causes(cx.db));
     let ([expired, evicted, deleted], [expired_unread, evicted_unread]) = (causes.misses(), causes.unread());
     report.field("keyspace_misses_expired", expired);
     report.field("keyspace_misses_evicted", evicted);
     report.field("keyspace_misses_deleted", deleted);
-    report.field("keyspace_misses_other", engine.stats.total(Stat::Misses).saturating_sub(expired + evicted + deleted));
+    report.field(
+        "keyspace_misses_other",
+        engine.server.stats.total(Stat::Misses).saturating_sub(expired + evicted + deleted),
+    );
     report.field("expired_unread_keys", expired_unread);
     report.field("evicted_unread_keys", evicted_unread);
-    report.field("insight_sample_rate", format_args!("{:.6}", engine.insight.sample_rate()));
+    report.field("insight_sample_rate", format_args!("{:.6}", engine.data.sampler.queue.rate().share()));
     let bound = |most: Option<u64>| most.map_or("inf".into(), |most| most.to_string());
-    let lags: Vec<_> = engine.stats.expiry_lags().map(|(most, keys)| format!("{}={keys}", bound(most))).collect();
+    let lags: Vec<_> =
+        engine.server.stats.expiry_lags().map(|(most, keys)| format!("{}={keys}", bound(most))).collect();
     report.field("expired_lag_ms_histogram", lags.join(","));
-    report.field("expired_lag_ms_total", engine.stats.total(Stat::ExpireLagMillis));
+    report.field("expired_lag_ms_total", engine.server.stats.total(Stat::ExpireLagMillis));
 }
 
 fn cpu(cx: &mut Context, report: &mut Report) {
-    for (name, time) in ["sys", "user"].into_iter().zip(cx.engine().host.cpu_times()) {
+    for (name, time) in ["sys", "user"].into_iter().zip(cx.server().host.cpu_times()) {
         report.field(&format!("used_cpu_{name}"), format_args!("{}.{:06}", time.as_secs(), time.subsec_micros()));
         report.field(&format!("used_cpu_{name}_children"), "0.000000");
     }
 }
 
 fn commandstats(cx: &mut Context, report: &mut Report) {
-    let stats = &cx.engine().stats;
+    let stats = &cx.server().stats;
     for command in TABLE.all() {
         let (calls, micros) = (stats.of(command, |stats| &stats.calls), stats.of(command, |stats| &stats.nanos) / 1000);
         let (rejected, failed) = (stats.of(command, |stats| &stats.rejected), stats.of(command, |stats| &stats.failed));
@@ -276,7 +280,7 @@ fn commandstats(cx: &mut Context, report: &mut Report) {
 }
 
 fn errorstats(cx: &mut Context, report: &mut Report) {
-    for (code, count) in cx.engine().stats.errors() {
+    for (code, count) in cx.server().stats.errors() {
         report.field(&format!("errorstat_{code}"), format_args!("count={count}"));
     }
 }
@@ -284,7 +288,7 @@ fn errorstats(cx: &mut Context, report: &mut Report) {
 fn latencystats(cx: &mut Context, report: &mut Report) {
     let config = cx.db.config();
     for command in TABLE.all().iter().filter(|_| config.latency_tracking) {
-        let bins = cx.engine().stats.durations(command);
+        let bins = cx.server().stats.durations(command);
         let total: u64 = bins.iter().map(|&(_, calls)| calls).sum();
         let percentiles = config.latency_tracking_info_percentiles.iter().filter_map(|percentile| {
             let mut rank = (total as f64 * percentile / 100.0).ceil() as i64;

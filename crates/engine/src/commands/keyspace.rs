@@ -152,7 +152,7 @@ fn flush(cx: &mut Context, args: &mut Args, databases: &[DbId]) -> Result {
     // Either way the keys go at once, and their memory soon after.
     _ = args.flag("async") || args.flag("sync");
     args.finish()?;
-    cx.db.flush(databases);
+    cx.engine.flush(cx.db, databases);
     cx.reply.ok();
     Ok(())
 }
@@ -161,7 +161,7 @@ fn swapdb(cx: &mut Context, args: &mut Args) -> Result {
     let range = i32::MIN.into()..=i32::MAX.into();
     let (a, b) =
         (args.int_or(range.clone(), "invalid first DB index")?, args.int_or(range, "invalid second DB index")?);
-    cx.db.swap(cx.db.db_id(a)?, cx.db.db_id(b)?);
+    cx.engine.swap(cx.db, cx.db.db_id(a)?, cx.db.db_id(b)?);
     cx.reply.ok();
     Ok(())
 }

@@ -7,8 +7,8 @@ use ebb_store::Key;
 use super::members::pop_count;
 use super::prelude::*;
 use super::sequence::{ManyPop, index_range};
+use crate::context::Wait;
 use crate::keyspace::{Entry, Keyspace};
-use crate::observers::Wait;
 
 const ENDS: &[(&str, End)] = &[("left", End::Head), ("right", End::Tail)];
 

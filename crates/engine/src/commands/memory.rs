@@ -32,7 +32,7 @@ impl Usage {
     /// It needs every shard.
     pub fn of(cx: &mut Context) -> Self {
         cx.db.env.settle_data();
-        let memory = &cx.engine().memory;
+        let memory = &cx.server().memory;
         let tally: ebb_store::Tally = cx.db.occupied().into_iter().map(|db| cx.db.tally(db)).sum();
         let resident = memory.used() - memory.data.get() + memory.pool.resident();
         Self {
@@ -44,7 +44,7 @@ impl Usage {
             lua: memory.lua.get(),
             active: resident.saturating_sub(memory.pool.dirty()),
             resident,
-            rss: cx.engine().host.resident_bytes(),
+            rss: cx.server().host.resident_bytes(),
             keys: tally.keys,
         }
     }
@@ -152,7 +152,7 @@ fn report(cx: &mut Context, _: &mut Args) -> Result {
 }
 
 fn purge(cx: &mut Context, _: &mut Args) -> Result {
-    while cx.engine().memory.pool.release(usize::MAX) > 0 {}
+    while cx.server().memory.pool.release(usize::MAX) > 0 {}
     ebb_store::trim_malloc();
     cx.reply.ok();
     Ok(())

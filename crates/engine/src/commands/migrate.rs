@@ -54,7 +54,7 @@ fn migrate(cx: &mut Context, args: &mut Args) -> Result {
         return Ok(());
     }
     let address = crate::args::int(port).ok().and_then(|port| Address::new(host, port.try_into().ok()?));
-    let line = address.and_then(|address| cx.engine().host.dial(&address, timeout, timeout).ok());
+    let line = address.and_then(|address| cx.server().host.dial(&address, timeout, timeout).ok());
     let mut line = BufReader::new(line.ok_or(Error::fixed("IOERR error or timeout connecting to the client"))?);
 
     let mut refusal = None;

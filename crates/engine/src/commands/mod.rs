@@ -38,9 +38,11 @@ mod sort;
 mod sorted_set;
 mod stream;
 mod string;
+mod timeout;
 mod tracking;
 mod transaction;
 
+pub use connection::leave_all_modes;
 pub use introspection::help;
 
 use crate::command::Family;

@@ -1,30 +1,31 @@
 //! Saving the data, and stopping the server.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ebb_resp::Reply;
 
 use super::info::Report;
 use super::prelude::*;
+use crate::client::Goal;
 use crate::config::Manner;
 use crate::context::Caller;
-use crate::engine::Engine;
+use crate::engine::Stopping;
 use crate::gate::Gate;
 use crate::host::Nanos;
-use crate::observers::Goal;
-use crate::persistence::Task;
+use crate::persistence::{Files, Task};
 use crate::stats::Stat;
 
 /// More saves than this have ended.
-struct Saved(u64);
+struct Saved(u64, Arc<Files>);
 
 impl Goal for Saved {
-    fn is_reached(&self, engine: &Engine) -> bool {
-        engine.files.tasks.lock().save.ended > self.0
+    fn is_reached(&self) -> bool {
+        self.1.tasks.lock().save.ended > self.0
     }
 
-    fn answer(&self, engine: &Engine, reply: &mut Reply) {
-        let save = engine.files.tasks.lock().save.clone();
+    fn answer(&self, reply: &mut Reply) {
+        let save = self.1.tasks.lock().save.clone();
         match save.fault {
             _ if save.ended <= self.0 => reply.error("ERR the save is still in progress"),
             Some(fault) => reply.error(format!("ERR {fault}")),
@@ -34,28 +35,28 @@ impl Goal for Saved {
 }
 
 /// A shutdown that works is never answered.
-struct NotStopping;
+struct NotStopping(Arc<Stopping>);
 
 impl Goal for NotStopping {
-    fn is_reached(&self, engine: &Engine) -> bool {
-        !engine.steward.is_shutting_down()
+    fn is_reached(&self) -> bool {
+        !self.0.is_on()
     }
 
-    fn answer(&self, _: &Engine, reply: &mut Reply) {
+    fn answer(&self, reply: &mut Reply) {
         reply.error("ERR Errors trying to SHUTDOWN. Check logs.");
     }
 }
 
 /// Whether a snapshot that is asked for now will wait for something else.
 fn is_deferred(cx: &mut Context) -> Result<bool> {
-    cx.engine().host.disk().ok_or_else(|| err!("This server has no disk"))?;
+    cx.server().host.disk().ok_or_else(|| err!("This server has no disk"))?;
     cx.db.env.call_steward();
     Ok(cx.caller != Caller::Client || cx.db.env.gate.contains(Gate::SNAPSHOTTING))
 }
 
 /// Returns how many saves have ended, and whether this one must wait.
 fn want_save(cx: &mut Context) -> Result<(u64, bool)> {
-    let (is_deferred, save) = (is_deferred(cx)?, &mut cx.engine().files.tasks.lock().save);
+    let (is_deferred, save) = (is_deferred(cx)?, &mut cx.engine.files.tasks.lock().save);
     if save.started.is_some() {
         return Err(err!("Background save already in progress"));
     }
@@ -65,7 +66,7 @@ fn want_save(cx: &mut Context) -> Result<(u64, bool)> {
 
 fn save(cx: &mut Context, args: &mut Args) -> Result {
     let (ended, _) = want_save(cx)?;
-    cx.await_goal(args, Saved(ended), Nanos::NEVER)
+    cx.await_goal(args, Saved(ended, cx.engine.files.clone()), Nanos::NEVER)
 }
 
 fn bgsave(cx: &mut Context, args: &mut Args) -> Result {
@@ -77,7 +78,7 @@ fn bgsave(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn bgrewriteaof(cx: &mut Context, _: &mut Args) -> Result {
-    let (is_deferred, rewrite) = (is_deferred(cx)?, &mut cx.engine().files.tasks.lock().rewrite);
+    let (is_deferred, rewrite) = (is_deferred(cx)?, &mut cx.engine.files.tasks.lock().rewrite);
     if rewrite.started.is_some() {
         return Err(err!("Background append only file rewriting already in progress"));
     }
@@ -88,16 +89,16 @@ fn bgrewriteaof(cx: &mut Context, _: &mut Args) -> Result {
 }
 
 fn lastsave(cx: &mut Context, _: &mut Args) -> Result {
-    cx.reply.int(cx.engine().files.tasks.lock().saved_at.1);
+    cx.reply.int(cx.engine.files.tasks.lock().saved_at.1);
     Ok(())
 }
 
 fn shutdown(cx: &mut Context, args: &mut Args) -> Result {
-    let engine = cx.engine();
+    let engine = cx.engine;
     if args.flag("abort") {
         args.finish()?;
         cx.db.env.call_steward();
-        return engine.steward.cancel_shutdown().then(|| cx.reply.ok()).ok_or_else(|| err!("No shutdown in progress."));
+        return engine.cancel_shutdown().then(|| cx.reply.ok()).ok_or_else(|| err!("No shutdown in progress."));
     }
     let manner = Manner::from_words(args.rest()).ok_or(Error::SYNTAX)?;
     let is_busy = cx.db.env.gate.contains(Gate::BUSY) || cx.db.locks.acquire_all().is_err();
@@ -106,17 +107,17 @@ fn shutdown(cx: &mut Context, args: &mut Args) -> Result {
     }
     tracing::info!("Client {} asked for a shutdown", cx.session.client.label());
     engine.shut_down(manner);
-    if is_busy || !engine.steward.is_shutting_down() {
+    if is_busy || !engine.stopping.is_on() {
         cx.session.is_closing = true;
         return Ok(());
     }
     cx.db.env.call_steward();
-    cx.await_goal(args, NotStopping, Nanos::NEVER)
+    cx.await_goal(args, NotStopping(engine.stopping.clone()), Nanos::NEVER)
 }
 
 /// The section of INFO.
 pub fn report(cx: &mut Context, report: &mut Report) {
-    let (engine, env) = (cx.engine(), &cx.db.env);
+    let (engine, env) = (cx.engine, &cx.db.env);
     let (files, tasks, now) = (&engine.files, engine.files.tasks.lock().clone(), env.time.uptime);
     let status = |is_ok: bool| if is_ok { "ok" } else { "err" };
     let times = |report: &mut Report, name: &str, task: &Task| {
@@ -126,7 +127,7 @@ pub fn report(cx: &mut Context, report: &mut Report) {
     };
     report.field("loading", u8::from(env.gate.contains(Gate::LOADING)));
     report.zeros("async_loading current_cow_size");
-    report.field("rdb_changes_since_last_save", engine.stats.total(Stat::Changes) - tasks.changes_saved);
+    report.field("rdb_changes_since_last_save", engine.server.stats.total(Stat::Changes) - tasks.changes_saved);
     report.field("rdb_bgsave_in_progress", u8::from(tasks.save.is_pending()));
     report.field("rdb_last_save_time", tasks.saved_at.1);
     report.field("rdb_last_bgsave_status", status(tasks.save.fault.is_none()));

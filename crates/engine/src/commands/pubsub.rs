@@ -1,16 +1,16 @@
 //! Publishing and subscribing.
 
 use super::prelude::*;
+use crate::beacon::{ShardId, ShardSet};
 use crate::command::Channels;
 use crate::gate::Gate;
 use crate::glob;
 use crate::pubsub::Topic;
-use crate::shard::{ShardId, ShardSet};
 
 impl Context<'_, '_> {
     fn set_subscribed(&mut self, topic: Topic, name: &[u8], on: bool) {
         let (client, all) = (&self.session.client, self.session.subscriptions.get_or_insert_default());
-        let (names, mut pubsub) = (&mut all[topic as usize], self.db.env.engine.pubsub.write());
+        let (names, mut pubsub) = (&mut all[topic as usize], self.engine.data.audience.pubsub.write());
         if on && names.insert(name.into()) {
             pubsub.add(topic, name, client);
         } else if !on && names.remove(name) {
@@ -63,7 +63,7 @@ fn unsubscribe(cx: &mut Context, args: &mut Args, topic: Topic) -> Result {
 }
 
 fn publish(cx: &mut Context, args: &mut Args, topic: Topic) -> Result {
-    cx.reply.count(cx.db.env.publish(topic, args.bytes()?, args.bytes()?));
+    cx.reply.count(cx.db.data.audience.pubsub.read().publish(&mut cx.db.env, topic, args.bytes()?, args.bytes()?));
     // Whoever logs holds a shard, so that the server's role stands still.
     if cx.db.env.gate.contains(Gate::STREAMING) && cx.db.locks.held() == ShardSet::EMPTY {
         _ = cx.db.locks.only(ShardId(0));
@@ -75,7 +75,7 @@ fn publish(cx: &mut Context, args: &mut Args, topic: Topic) -> Result {
 fn channels(cx: &mut Context, args: &mut Args, topic: Topic) -> Result {
     let pattern = args.optional();
     args.finish().map_err(|_| args.bad_subcommand())?;
-    let pubsub = cx.engine().pubsub.read();
+    let pubsub = cx.engine.data.audience.pubsub.read();
     let names = pubsub.names(topic).filter(|name| pattern.is_none_or(|pattern| glob::matches(pattern, name)));
     cx.reply.bulks(names.collect::<Vec<_>>());
     Ok(())
@@ -85,13 +85,13 @@ fn numsub(cx: &mut Context, args: &mut Args, topic: Topic) -> Result {
     cx.reply.array(2 * args.remaining());
     for name in args.rest() {
         cx.reply.bulk(name);
-        cx.reply.count(cx.engine().pubsub.read().count(topic, name));
+        cx.reply.count(cx.engine.data.audience.pubsub.read().count(topic, name));
     }
     Ok(())
 }
 
 fn numpat(cx: &mut Context, _: &mut Args) -> Result {
-    cx.reply.count(cx.engine().pubsub.read().names(Topic::Pattern).len());
+    cx.reply.count(cx.engine.data.audience.pubsub.read().names(Topic::Pattern).len());
     Ok(())
 }
 

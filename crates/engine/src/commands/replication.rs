@@ -3,18 +3,20 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use ebb_resp::Reply;
+use std::sync::Arc;
+
 use ebb_resp::number::parse_i64;
 
 use super::info::Report;
 use super::prelude::*;
+use crate::client::Goal;
 use crate::config::Address;
 use crate::context::Caller;
 use crate::effects::Position;
-use crate::engine::Engine;
 use crate::gate::Gate;
 use crate::host::Nanos;
-use crate::observers::Goal;
-use crate::replication::{Failover, Handshake, Phase, Replica, Stage};
+use crate::persistence::Files;
+use crate::replication::{Failover, Handshake, Phase, Replica, Replication, Stage};
 
 fn address(args: &mut Args, complaint: &str) -> Result<Address> {
     let (host, port) = (args.bytes()?, args.int_or(0..=65535, complaint)?);
@@ -22,19 +24,19 @@ fn address(args: &mut Args, complaint: &str) -> Result<Address> {
 }
 
 fn replicaof(cx: &mut Context, args: &mut Args) -> Result {
-    let (engine, mut words) = (cx.engine(), args.clone());
+    let (engine, mut words) = (cx.engine, args.clone());
     let (link, is_failing_over) =
         Some(engine.replication.state.lock()).map(|it| (it.link.clone(), it.failover.is_some())).unwrap_or_default();
     // It is allowed after a full sync has failed, which only another primary, or none, may get the server out of.
     if cx.db.env.gate.contains(Gate::LOADING)
         && (!engine.files.has_started.load(Relaxed) || link.as_ref().is_some_and(|link| link.phase == Phase::Syncing))
     {
-        cx.db.env.check_state(Flags::STALE)?;
+        cx.engine.check_state(&cx.db.env, Flags::STALE)?;
     } else if is_failing_over {
         return Err(err!("REPLICAOF not allowed while failing over."));
     }
     if words.flag("no") && words.flag("one") {
-        link.inspect(|_| cx.db.promote());
+        link.inspect(|_| cx.engine.promote(cx.db));
     } else if cx.session.is_replica {
         return Err(err!("Command is not valid when client is a replica."));
     } else {
@@ -43,7 +45,7 @@ fn replicaof(cx: &mut Context, args: &mut Args) -> Result {
             cx.reply.status("OK Already connected to specified master");
             return Ok(());
         }
-        cx.db.follow(address);
+        cx.engine.follow(cx.db, address);
     }
     cx.reply.ok();
     Ok(())
@@ -76,7 +78,7 @@ fn replconf(cx: &mut Context, args: &mut Args) -> Result {
             b"ack" => {
                 let offset = |args: &mut Args| args.int().ok().and_then(|offset| u64::try_from(offset).ok());
                 let (applied, synced) = (offset(args), args.flag("fack").then(|| offset(args)).flatten());
-                cx.db.env.hear_replica(&cx.session.client, applied.unwrap_or(0), synced);
+                cx.engine.replication.hear(&mut cx.db.env, &cx.session.client, applied.unwrap_or(0), synced);
                 return Ok(());
             }
             b"getack" => return Ok(()),
@@ -89,7 +91,7 @@ fn replconf(cx: &mut Context, args: &mut Args) -> Result {
 
 /// PSYNC, and with no arguments SYNC.
 fn sync(cx: &mut Context, args: &mut Args) -> Result {
-    let (replication, is_mute) = (&cx.engine().replication, args.is_empty());
+    let (replication, is_mute) = (&cx.engine.replication, args.is_empty());
     let has = if is_mute { None } else { Some((args.bytes()?, args.int()?)) };
     if cx.session.is_replica {
         return Ok(());
@@ -99,23 +101,23 @@ fn sync(cx: &mut Context, args: &mut Args) -> Result {
         } else if has.is_none_or(|(id, _)| !id.eq_ignore_ascii_case(replication.state.lock().id.as_bytes())) {
             return Err(err!("PSYNC FAILOVER replid must match my replid."));
         }
-        cx.db.promote();
+        cx.engine.promote(cx.db);
     }
     if replication.state.lock().failover.is_some() {
         return Err(Error::fixed("NOMASTERLINK Can't SYNC while failing over"));
-    } else if cx.engine().gate().contains(Gate::STALE) {
+    } else if cx.server().gate().contains(Gate::STALE) {
         return Err(Error::fixed("NOMASTERLINK Can't SYNC while not connected with my master"));
     }
     let handshake = Handshake { is_mute, ..*cx.session.handshake.take().unwrap_or_default() };
     let has = has.filter(|&(id, _)| id != b"?").map(|(id, next)| (id, (next as u64).wrapping_sub(1)));
     cx.session.is_replica = true;
-    cx.db.env.add_replica(&cx.session.client, handshake, has);
+    cx.engine.replication.add(&mut cx.db.env, &cx.session.client, handshake, has);
     Ok(())
 }
 
 fn role(cx: &mut Context, _: &mut Args) -> Result {
-    let (replication, reply) = (&cx.engine().replication, &mut *cx.reply);
-    let (state, offset) = (replication.state.lock(), replication.log.end() as i64);
+    let (replication, reply) = (&cx.engine.replication, &mut *cx.reply);
+    let (state, offset) = (replication.state.lock(), replication.log().end() as i64);
     if let Some(link) = &state.link {
         reply.array(5);
         ["slave", &link.address.host].into_iter().for_each(|text| reply.bulk(text));
@@ -138,23 +140,25 @@ struct Copies {
     position: Position,
     replicas: i64,
     local: Option<i64>,
+    replication: Arc<Replication>,
+    files: Arc<Files>,
 }
 
 impl Copies {
-    fn count(&self, engine: &Engine) -> [i64; 2] {
-        let replicas = engine.replication.count_at(self.position.stream, self.local.is_some());
-        [(self.local.is_some() && engine.files.aof.has_synced(self.position.aof)).into(), replicas as i64]
+    fn count(&self) -> [i64; 2] {
+        let replicas = self.replication.count_at(self.position.stream, self.local.is_some());
+        [(self.local.is_some() && self.files.aof.has_synced(self.position.aof)).into(), replicas as i64]
     }
 }
 
 impl Goal for Copies {
-    fn is_reached(&self, engine: &Engine) -> bool {
-        let [local, replicas] = self.count(engine);
+    fn is_reached(&self) -> bool {
+        let [local, replicas] = self.count();
         local >= self.local.unwrap_or(0) && replicas >= self.replicas
     }
 
-    fn answer(&self, engine: &Engine, reply: &mut Reply) {
-        let [local, replicas] = self.count(engine);
+    fn answer(&self, reply: &mut Reply) {
+        let [local, replicas] = self.count();
         if self.local.is_some() {
             reply.array(2);
             reply.int(local);
@@ -164,8 +168,16 @@ impl Goal for Copies {
 }
 
 fn await_copies(cx: &mut Context, args: &mut Args, replicas: i64, local: Option<i64>) -> Result {
-    let (timeout, goal) =
-        (args.timeout_millis(cx.db)?, Copies { position: cx.db.env.effects.position, replicas, local });
+    let (timeout, goal) = (
+        args.timeout_millis(cx.db)?,
+        Copies {
+            position: cx.db.env.effects.position,
+            replicas,
+            local,
+            replication: cx.engine.replication.clone(),
+            files: cx.engine.files.clone(),
+        },
+    );
     if cx.db.env.gate.contains(Gate::FOLLOWING) {
         return Err(err!(
             "{} cannot be used with replica instances. Please also note that writes to replicas are just local and are \
@@ -174,8 +186,8 @@ fn await_copies(cx: &mut Context, args: &mut Args, replicas: i64, local: Option<
         ));
     } else if local == Some(1) && !cx.db.config().appendonly {
         return Err(err!("WAITAOF cannot be used when numlocal is set but appendonly is disabled."));
-    } else if cx.caller == Caller::Client && goal.count(cx.engine())[1] < replicas {
-        cx.db.env.ask_replicas();
+    } else if cx.caller == Caller::Client && goal.count()[1] < replicas {
+        cx.engine.replication.ask(&mut cx.db.env);
     }
     cx.await_goal(args, goal, timeout)
 }
@@ -194,8 +206,8 @@ fn waitaof(cx: &mut Context, args: &mut Args) -> Result {
 fn failover(cx: &mut Context, args: &mut Args) -> Result {
     if args.remaining() == 1 && args.flag("abort") {
         return cx
-            .db
-            .abort_failover("a client asked")
+            .engine
+            .abort_failover(cx.db, "a client asked")
             .then(|| cx.reply.ok())
             .ok_or_else(|| err!("No failover in progress."));
     }
@@ -213,7 +225,7 @@ fn failover(cx: &mut Context, args: &mut Args) -> Result {
             _ => return Err(Error::SYNTAX),
         }
     }
-    let mut state = cx.engine().replication.state.lock();
+    let mut state = cx.engine.replication.state.lock();
     let target =
         failover.target.as_ref().map(|target| state.replicas.iter().find(|it| it.address().as_ref() == Some(target)));
     let fault = match target.map(|replica| replica.map(Replica::is_online)) {
@@ -232,7 +244,7 @@ fn failover(cx: &mut Context, args: &mut Args) -> Result {
     }
     state.failover = Some(failover);
     drop(state);
-    cx.db.env.ask_replicas();
+    cx.engine.replication.ask(&mut cx.db.env);
     cx.db.env.call_steward();
     cx.reply.ok();
     Ok(())
@@ -240,8 +252,8 @@ fn failover(cx: &mut Context, args: &mut Args) -> Result {
 
 /// The section of INFO.
 pub fn report(cx: &mut Context, report: &mut Report) {
-    let (replication, config, now) = (&cx.engine().replication, cx.db.config(), cx.db.env.time.uptime);
-    let (state, offset) = (replication.state.lock(), replication.log.end());
+    let (replication, config, now) = (&cx.engine.replication, cx.db.config(), cx.db.env.time.uptime);
+    let (state, offset) = (replication.state.lock(), replication.log().end());
     let ago = |time: Option<Nanos>| time.map_or(-1, |time| (now - time).secs() as i64);
     report.field("role", if state.link.is_some() { "slave" } else { "master" });
     if let Some(link) = &state.link {

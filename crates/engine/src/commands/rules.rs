@@ -1,25 +1,27 @@
 //! KEYRULE and BLESS.
 
+use std::sync::Arc;
+
 use ebb_resp::Reply;
 
 use super::prelude::*;
 use super::scan;
+use crate::client::Goal;
 use crate::config::{MOST_RULES, Rule};
 use crate::effects::extension;
-use crate::engine::Engine;
 use crate::host::Nanos;
-use crate::observers::Goal;
 use crate::rules::Count;
+use crate::server::Server;
 
 /// Every shard has taken its keys in under the present rules. It has the reply to give then.
-struct Counted(fn(&mut Reply));
+struct Counted(fn(&mut Reply), Arc<Server>);
 
 impl Goal for Counted {
-    fn is_reached(&self, engine: &Engine) -> bool {
-        engine.beacons().all(|(_, beacon)| !beacon.is_counting())
+    fn is_reached(&self) -> bool {
+        self.1.beacons().all(|(_, beacon)| !beacon.is_counting())
     }
 
-    fn answer(&self, _: &Engine, reply: &mut Reply) {
+    fn answer(&self, reply: &mut Reply) {
         (self.0)(reply);
     }
 }
@@ -36,7 +38,7 @@ fn set(cx: &mut Context, args: &mut Args) -> Result {
         return Err(Error::fixed("NOPERM A key rule needs the right to read every key"));
     }
     cx.db.change_rule(&rule.prefix.clone(), Some(rule));
-    cx.await_goal(args, Counted(Reply::ok), Nanos::NEVER)
+    cx.await_goal(args, Counted(Reply::ok, cx.engine.server.clone()), Nanos::NEVER)
 }
 
 fn delete(cx: &mut Context, args: &mut Args) -> Result {
@@ -46,7 +48,7 @@ fn delete(cx: &mut Context, args: &mut Args) -> Result {
         return Ok(());
     }
     cx.db.change_rule(prefix, None);
-    cx.await_goal(args, Counted(|reply| reply.int(1)), Nanos::NEVER)
+    cx.await_goal(args, Counted(|reply| reply.int(1), cx.engine.server.clone()), Nanos::NEVER)
 }
 
 fn list(cx: &mut Context, _: &mut Args) -> Result {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use ebb_store::Key;
 
 use super::prelude::*;
+use crate::context::Wait;
 use crate::host::Nanos;
-use crate::observers::Wait;
 
 /// Those of `len` places from `start` to `stop` inclusive, where negative ones count from the end.
 pub fn index_range(start: i64, stop: i64, len: usize) -> Range<usize> {

@@ -40,7 +40,7 @@ fn add(cx: &mut Context, args: &mut Args) -> Result {
 
 fn pop(cx: &mut Context, args: &mut Args) -> Result {
     let (key, count, rng) = (args.key()?, members::pop_count(args)?, &mut cx.db.rng());
-    let (is_logging, mut popped) = (cx.db.env.is_logging(), OwnedRequest::default());
+    let (is_logging, mut popped) = (cx.db.env.effects.is_logging(), OwnedRequest::default());
     let mut entry = cx.db.write(key);
     let set = entry.collection(Kind::Set)?.map(SetMut::new);
     match (count, &set) {

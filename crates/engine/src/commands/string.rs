@@ -178,7 +178,7 @@ fn set_all(cx: &mut Context, pairs: Pairs, must_exist: Option<bool>, ttl: Ttl<Un
     if must_exist.is_some_and(|wanted| pairs.iter().any(|&(key, _)| cx.db.find(key, Look::Peek).is_some() != wanted)) {
         return Ok(false);
     }
-    cx.engine().memory.pool.reserve(pairs.iter().map(|(key, value)| key.name.len() + value.len() + 32).sum())?;
+    cx.server().memory.pool.reserve(pairs.iter().map(|(key, value)| key.name.len() + value.len() + 32).sum())?;
     for pairs in pairs.chunks(32) {
         cx.db.prefetch(pairs.iter().map(|(key, _)| key));
         pairs.iter().try_for_each(|&(key, value)| store(&mut cx.db.write(key), value, ttl))?;

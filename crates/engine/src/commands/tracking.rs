@@ -3,7 +3,7 @@
 use super::client::on_or_off;
 use super::prelude::*;
 use crate::client::ClientId;
-use crate::observers::Tracking;
+use crate::client::Tracking;
 
 /// Each new prefix is compared with all the client's others.
 const MAX_PREFIXES: usize = 10_000;
@@ -13,7 +13,7 @@ impl Context<'_, '_> {
         self.session.tracks_reads = tracking.as_ref().is_some_and(|tracking| !tracking.broadcast);
         self.session.tracks_on_request = tracking.as_ref().is_some_and(|tracking| tracking.opt_in);
         if tracking.is_some() || self.tracking().is_some() {
-            self.engine().set_tracking(&self.session.client, tracking);
+            self.db.data.audience.trackers.set(&self.db.env, &self.session.client, tracking);
         }
     }
 
@@ -31,7 +31,7 @@ fn tracking(cx: &mut Context, args: &mut Args) -> Result {
                 return Err(err!("A client can only redirect to a single other client"));
             }
             b"redirect" => {
-                let target = cx.engine().clients.get(ClientId(args.int()? as u64));
+                let target = cx.server().clients.get(ClientId(args.int()? as u64));
                 new.redirect =
                     Some(target.ok_or_else(|| err!("The client ID you want redirect to does not exist"))?.id);
             }

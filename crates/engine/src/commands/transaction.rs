@@ -52,7 +52,7 @@ fn watch(cx: &mut Context, args: &mut Args) -> Result {
     if cx.db.env.ledger.is_full && count > MAX_WATCHED_WHEN_FULL {
         return Err(Error::OOM);
     }
-    let clients = &cx.engine().clients;
+    let clients = &cx.server().clients;
     let watch = cx.session.watch.get_or_insert_with(|| Box::new(Watch::new(clients.ticket())));
     while !args.is_empty() {
         cx.db.watch(watch, args.key()?);

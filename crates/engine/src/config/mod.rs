@@ -5,6 +5,7 @@ mod file;
 mod rule;
 mod settings;
 mod syntax;
+mod users;
 mod values;
 
 use std::sync::LazyLock;
@@ -12,7 +13,6 @@ use std::sync::LazyLock;
 use ebb_collections::BlockLimits;
 
 pub use durability::{Address, Fsync, Manner};
-pub(crate) use file::content_lines;
 pub use file::{Line, LineError, lines, rewrite};
 pub use rule::{Feed, MOST_RULES, Rule};
 pub use settings::Config;

@@ -39,6 +39,12 @@ fn positive(word: Option<&[u8]>, most: i64, what: &str) -> Parsed<i64> {
 }
 
 impl Rule {
+    /// The command that makes it, in a log or a snapshot.
+    pub fn command(&self) -> Vec<Vec<u8>> {
+        let verb = if self.is_declared { "DECLARE" } else { "SET" };
+        ["KEYRULE".into(), verb.into()].into_iter().chain(self.words()).collect()
+    }
+
     pub fn parse<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> Parsed<Self> {
         let mut rule = Self { prefix: name(words.next(), "prefix")?, ..Self::default() };
         while let Some(option) = words.next() {

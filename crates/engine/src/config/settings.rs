@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use super::durability::*;
 use super::syntax::*;
+use super::users::Declared;
 use super::values::*;
 use super::{Change, Directive, Effect};
-use crate::acl::{Declared, Users};
+use crate::acl::Users;
 use crate::command::Names;
 
 const I32: i64 = i32::MAX as i64;

@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
+use super::Diagnostics;
+use crate::env::Env;
 use crate::host::Nanos;
-use crate::keyspace::Env;
 
 const SAMPLES: usize = 160;
 
@@ -14,11 +15,11 @@ pub struct LatencyEvent {
     pub worst: u64,
 }
 
-impl Env<'_> {
+impl Diagnostics {
     #[inline]
-    pub fn note_latency(&self, name: &'static str, duration: Nanos) {
-        if (1..=duration.millis()).contains(&self.config.latency_monitor_threshold) {
-            self.engine.diagnostics.latency.lock().entry(name).or_default().add(self.now.0 / 1000, duration.millis());
+    pub fn note_latency(&self, env: &Env, name: &'static str, duration: Nanos) {
+        if (1..=duration.millis()).contains(&env.config.latency_monitor_threshold) {
+            self.latency.lock().entry(name).or_default().add(env.now.0 / 1000, duration.millis());
         }
     }
 }

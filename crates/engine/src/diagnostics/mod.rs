@@ -1,5 +1,6 @@
-//! The records that operators read: MONITOR's feed, the slow log and latency events.
+//! The records that operators read: MONITOR's feed, the slow log, refusals and latency events.
 
+mod denials;
 mod latency;
 mod monitor;
 mod slowlog;
@@ -7,15 +8,15 @@ mod slowlog;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use denials::{DenialLog, Refusal};
 pub use latency::LatencyEvent;
 pub use slowlog::SlowLog;
 
-use crate::acl::DenialLog;
 use crate::args::Word;
 use crate::client::{Client, ClientId};
 use crate::command::{Call, Flags};
 use crate::config::Directive;
-use crate::context::Context;
+use crate::env::Env;
 use crate::host::Nanos;
 use crate::sync::{Mutex, RwLock};
 
@@ -27,14 +28,14 @@ pub struct Diagnostics {
     pub latency: Mutex<BTreeMap<&'static str, LatencyEvent>>,
 }
 
-impl Context<'_, '_> {
+impl Diagnostics {
     #[inline]
-    pub fn note_duration(&mut self, call: &Call, duration: Nanos) {
-        let threshold = u64::try_from(self.db.config().slowlog_log_slower_than);
+    pub fn note_duration(&self, env: &Env, client: &Client, call: &Call, duration: Nanos) {
+        let threshold = u64::try_from(env.config.slowlog_log_slower_than);
         if threshold.is_ok_and(|micros| duration.micros() >= micros) && !call.command.is(Flags::SKIP_SLOWLOG) {
-            self.log_slow(call, duration);
+            self.slowlog.lock().add(env, client, call, duration);
         }
-        self.db.env.note_latency(if call.command.is(Flags::FAST) { "fast-command" } else { "command" }, duration);
+        self.note_latency(env, if call.command.is(Flags::FAST) { "fast-command" } else { "command" }, duration);
     }
 }
 

@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 
 use super::redacted;
+use crate::client::Client;
 use crate::command::Call;
-use crate::context::Context;
+use crate::env::Env;
 use crate::host::Nanos;
 
 const MAX_WORDS: usize = 32;
@@ -26,9 +27,9 @@ pub struct SlowLog {
     next_id: i64,
 }
 
-impl Context<'_, '_> {
+impl SlowLog {
     #[cold]
-    pub(super) fn log_slow(&mut self, call: &Call, duration: Nanos) {
+    pub(super) fn add(&mut self, env: &Env, client: &Client, call: &Call, duration: Nanos) {
         let shorten = |word: &[u8]| match word.split_at_checked(MAX_WORD_LEN) {
             Some((start, rest @ [_, ..])) => [start, format!("... ({} more bytes)", rest.len()).as_bytes()].concat(),
             _ => word.to_vec(),
@@ -37,12 +38,10 @@ impl Context<'_, '_> {
         if call.request.len() > MAX_WORDS {
             words[MAX_WORDS - 1] = format!("... ({} more arguments)", call.request.len() - MAX_WORDS + 1).into();
         }
-        let client = &self.session.client;
         let (address, name) = (client.peer.address.clone(), client.profile.lock().name.clone());
-        let mut log = self.engine().diagnostics.slowlog.lock();
-        let (id, unix_seconds) = (log.next_id, self.db.now().0 / 1000);
-        log.next_id += 1;
-        log.entries.push_front(SlowEntry { id, unix_seconds, duration, words, address, name });
-        log.entries.truncate(self.db.config().slowlog_max_len);
+        let (id, unix_seconds) = (self.next_id, env.now.0 / 1000);
+        self.next_id += 1;
+        self.entries.push_front(SlowEntry { id, unix_seconds, duration, words, address, name });
+        self.entries.truncate(env.config.slowlog_max_len);
     }
 }

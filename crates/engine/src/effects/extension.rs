@@ -5,8 +5,6 @@
 
 use ebb_resp::words;
 
-use crate::keyspace::Env;
-
 pub const FIELD: &str = "ebb-command";
 const MARK: &[u8] = b"ebb ";
 
@@ -22,11 +20,4 @@ pub fn decode(message: &[u8]) -> Option<Vec<Vec<u8>>> {
 
 pub fn bless(name: &[u8], is_on: bool) -> [&[u8]; 4] {
     [b"BLESS", if is_on { b"SET" } else { b"CLEAR" }, name, b"NO-EVICT"]
-}
-
-impl Env<'_> {
-    /// As [`Env::log`].
-    pub fn log_extension(&mut self, command: &[impl AsRef<[u8]>]) {
-        self.log(&[b"PING", &encode(command)], std::iter::empty());
-    }
 }

@@ -32,6 +32,19 @@ pub struct Log {
     end: AtomicU64,
 }
 
+#[derive(Default)]
+pub struct Logs {
+    pub aof: Log,
+    /// For replicas.
+    pub stream: Log,
+}
+
+impl Logs {
+    pub fn ends(&self) -> Position {
+        Position { aof: self.aof.end(), stream: self.stream.end() }
+    }
+}
+
 pub(super) fn select(commands: &mut Reply, db: DbId) {
     commands.bulks([b"SELECT", &digits(db.0)[..]]);
 }

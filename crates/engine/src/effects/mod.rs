@@ -8,15 +8,12 @@ pub mod extension;
 mod log;
 mod state;
 
-use ebb_resp::{OwnedRequest, Reply, Request};
+use ebb_resp::{OwnedRequest, Reply};
 use ebb_store::DbId;
 
-pub use log::{Log, Position};
+pub use log::{Log, Logs, Position};
 
-use crate::command::{Call, Flags};
-use crate::gate::Gate;
-use crate::keyspace::{Env, Keyspace};
-use crate::stats::Stat;
+use crate::gate::{Gate, SharedGate};
 
 /// Commands that go to one log together.
 #[derive(Default)]
@@ -43,8 +40,9 @@ impl Batch {
 }
 
 /// One worker's effects that are not in the logs yet.
-#[derive(Default)]
-pub struct Effects {
+pub struct Effects<'e> {
+    logs: &'e Logs,
+    gate: &'e SharedGate,
     aof: Batch,
     stream: Batch,
     /// Whether a command is running, so that effects wait for its end.
@@ -69,54 +67,50 @@ pub fn digits(number: impl itoa::Integer) -> smallvec::SmallVec<[u8; 24]> {
     itoa::Buffer::new().format(number).as_bytes().into()
 }
 
-impl Env<'_> {
+impl<'e> Effects<'e> {
+    pub fn new(logs: &'e Logs, gate: &'e SharedGate) -> Self {
+        Self {
+            logs,
+            gate,
+            aof: Batch::default(),
+            stream: Batch::default(),
+            is_gathering: false,
+            has_changed: false,
+            is_told: false,
+            afterwards: Vec::new(),
+            is_clients: false,
+            withheld: Gate::empty(),
+            position: Position::default(),
+            has_streamed: false,
+        }
+    }
+
     /// The logs are turned on with every shard held, so this is exact for whoever holds one.
     #[inline(always)]
     pub fn is_logging(&self) -> bool {
-        self.engine.gate().intersects(Gate::LOGGING)
+        self.gate.get().intersects(Gate::LOGGING)
     }
 
     /// Says what the running command did, in place of the command itself. It may be called any number of times.
     #[inline]
-    pub fn log<'a>(&mut self, head: &[&[u8]], rest: impl ExactSizeIterator<Item = &'a [u8]> + Clone) {
-        self.log_in(self.db, head, rest);
-    }
-
-    #[inline]
-    fn log_in<'a>(&mut self, db: DbId, head: &[&[u8]], rest: impl ExactSizeIterator<Item = &'a [u8]> + Clone) {
-        (self.effects.is_told, self.effects.is_clients) = (true, true);
-        self.log_to(Gate::LOGGING - self.effects.withheld, db, head, rest);
+    pub fn log<'a>(&mut self, db: DbId, head: &[&[u8]], rest: impl ExactSizeIterator<Item = &'a [u8]> + Clone) {
+        (self.is_told, self.is_clients) = (true, true);
+        self.log_to(Gate::LOGGING - self.withheld, db, head, rest);
     }
 
     /// Logs a change that the server makes to what the running command has done.
     pub fn log_afterwards(&mut self, db: DbId, words: [&[u8]; 3]) {
-        if self.effects.is_gathering {
-            self.effects.afterwards.push((db, words.into_iter().collect()));
+        if self.is_gathering {
+            self.afterwards.push((db, words.into_iter().collect()));
         } else {
             self.log_own(db, &words, std::iter::empty());
         }
     }
 
-    /// Logs a pop that may wait, or has a choice of keys, as the plain `command`. A move is left to log itself.
-    pub fn log_pop(&mut self, command: &str, name: &[u8], count: usize) {
-        if self.is_logging()
-            && self.command.is(Flags::BLOCKING | Flags::MOVABLEKEYS)
-            && !self.command.is(Flags::DENYOOM)
-        {
-            self.log(&[command.as_bytes(), name], (count > 1).then_some(&digits(count)[..]).into_iter());
-        }
-    }
-
-    /// Counts a change that is to no key.
-    pub fn note_change(&mut self) {
-        self.effects.has_changed = true;
-        self.stats.add(Stat::Changes, 1);
-    }
-
     /// Keeps the running command itself out of the logs.
     #[inline]
     pub fn log_nothing(&mut self) {
-        self.effects.is_told = true;
+        self.is_told = true;
     }
 
     /// Logs a change that the server made, whatever command is running.
@@ -126,10 +120,9 @@ impl Env<'_> {
     }
 
     /// Logs a message, which is for replicas alone.
-    pub fn log_message(&mut self, request: Request) {
-        self.effects.is_clients = true;
-        let name = self.command.name_to_log(request);
-        self.log_to(Gate::STREAMING - self.effects.withheld, self.db, &[name], request.skip(1).iter());
+    pub fn log_message<'a>(&mut self, db: DbId, name: &[u8], rest: impl ExactSizeIterator<Item = &'a [u8]> + Clone) {
+        self.is_clients = true;
+        self.log_to(Gate::STREAMING - self.withheld, db, &[name], rest);
     }
 
     #[inline]
@@ -140,74 +133,61 @@ impl Env<'_> {
         head: &[&[u8]],
         rest: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
     ) {
-        let logs = logs & self.engine.gate();
+        let logs = logs & self.gate.get();
         if logs.contains(Gate::APPENDING) {
-            self.engine.files.aof.log.prefetch();
-            self.effects.aof.push(db, head, rest.clone());
+            self.logs.aof.prefetch();
+            self.aof.push(db, head, rest.clone());
         }
         if logs.contains(Gate::STREAMING) {
-            self.engine.replication.log.prefetch();
-            self.effects.stream.push(db, head, rest);
+            self.logs.stream.prefetch();
+            self.stream.push(db, head, rest);
         }
-        if !logs.is_empty() && !self.effects.is_gathering {
-            self.commit_effects();
-        }
-    }
-
-    /// Makes effects wait, to be logged as one transaction. Returns what to give [`Env::end_effects`].
-    #[inline]
-    pub fn gather_effects(&mut self) -> bool {
-        std::mem::replace(&mut self.effects.is_gathering, true)
-    }
-
-    #[inline]
-    pub fn end_effects(&mut self, was_gathering: bool) {
-        self.log_sequels();
-        self.effects.is_gathering = was_gathering;
-        if !was_gathering {
-            self.commit_effects();
+        if !logs.is_empty() && !self.is_gathering {
+            self.commit();
         }
     }
 
+    /// Comes before a command's handler. Returns what to give [`Effects::end`].
+    pub fn start_call(&mut self) -> bool {
+        (self.has_changed, self.is_told) = (false, false);
+        self.gather()
+    }
+
+    /// Whether the running command has said what it did.
+    pub fn is_told(&self) -> bool {
+        self.is_told
+    }
+
+    /// Makes effects wait, to be logged as one transaction. Returns what to give [`Effects::end`].
     #[inline]
-    fn log_sequels(&mut self) {
-        if !self.effects.afterwards.is_empty() {
-            for (db, words) in std::mem::take(&mut self.effects.afterwards) {
+    pub fn gather(&mut self) -> bool {
+        std::mem::replace(&mut self.is_gathering, true)
+    }
+
+    #[inline]
+    pub fn end(&mut self, was_gathering: bool) {
+        if !self.afterwards.is_empty() {
+            for (db, words) in std::mem::take(&mut self.afterwards) {
                 self.log_own(db, &[], words.as_request().iter());
             }
+        }
+        self.is_gathering = was_gathering;
+        if !was_gathering {
+            self.commit();
         }
     }
 
     #[inline(never)]
-    pub fn commit_effects(&mut self) {
-        let (mut end, effects) = (self.effects.position, &mut self.effects);
-        if effects.aof.count > 0 {
-            end.aof = self.engine.files.aof.log.append(&mut effects.aof);
+    pub fn commit(&mut self) {
+        let mut end = self.position;
+        if self.aof.count > 0 {
+            end.aof = self.logs.aof.append(&mut self.aof);
         }
-        if effects.stream.count > 0 {
-            (end.stream, effects.has_streamed) = (self.engine.replication.log.append(&mut effects.stream), true);
+        if self.stream.count > 0 {
+            (end.stream, self.has_streamed) = (self.logs.stream.append(&mut self.stream), true);
         }
-        if std::mem::take(&mut effects.is_clients) {
-            effects.position = end;
-        }
-    }
-}
-
-impl Keyspace<'_> {
-    /// Comes before a command's handler. Returns what to give [`Env::end_effects`].
-    pub fn start_call(&mut self) -> bool {
-        (self.env.effects.has_changed, self.env.effects.is_told) = (false, false);
-        self.env.gather_effects()
-    }
-
-    /// Logs the command that has just run, unless it changed nothing or has logged itself.
-    pub fn log_call(&mut self, &Call { command, request, .. }: &Call, has_failed: bool) {
-        let (has_changed, is_told) = (std::mem::take(&mut self.env.effects.has_changed), self.env.effects.is_told);
-        if has_changed && has_failed {
-            // The system ran out of memory part of the way through, which a replica would not.
-            command.keys_in(request).for_each(|(name, _)| self.log_whole_key(name));
-        } else if has_changed && !is_told {
-            self.env.log(&[command.name_to_log(request)], request.skip(1).iter());
+        if std::mem::take(&mut self.is_clients) {
+            self.position = end;
         }
     }
 }

@@ -6,13 +6,12 @@ use ebb_collections::{Hash, Members};
 use ebb_rdb::{Value, payload};
 use ebb_store::{DbId, Kind, Place, Store, UnixMillis};
 
-use super::{digits, extension};
-use crate::keyspace::{Env, Keyspace};
+use super::{Effects, digits, extension};
 
-impl Env<'_> {
+impl Effects<'_> {
     #[inline(never)]
     fn tell(&mut self, db: DbId, words: &[&[u8]]) {
-        self.log_in(db, words, empty());
+        self.log(db, words, empty());
     }
 
     pub fn log_deadline(&mut self, db: DbId, name: &[u8], deadline: Option<UnixMillis>) {
@@ -51,13 +50,5 @@ impl Env<'_> {
                 self.tell(db, &[b"RESTORE", name, &deadline, &payload, b"REPLACE", b"ABSTTL"]);
             }
         }
-    }
-}
-
-impl Keyspace<'_> {
-    pub(super) fn log_whole_key(&mut self, name: &[u8]) {
-        let (key, db) = (self.key(name), self.env.db);
-        let store = &self.locks.get(self.env.engine.shard_of(key.hash)).store;
-        self.env.log_key(store, db, name, store.find(db, key).as_ref());
     }
 }

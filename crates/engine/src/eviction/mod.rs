@@ -1,27 +1,14 @@
-//! Evicting live keys: from which shard, and then which key.
-//!
-//! Keys spread evenly over shards, so the best set to keep has about as many in each. Evicting from the fuller of two
-//! shards holds them to that with no shared state. Where a shard has too few keys for averages, all are compared.
+//! One shard's choice of the key to evict. `keyspace/eviction.rs` chooses the shard, and removes the key.
 
 mod adaptive;
 mod pool;
-mod stamp;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-pub use adaptive::{Learner, Model};
-pub use pool::Evictor;
-pub use stamp::{Access, AccessClock, Stamper};
+pub use adaptive::{Learner, SharedModel};
+pub use pool::{Candidate, Evictor, Field};
 
-use crate::config::Order;
-use crate::keyspace::{Env, Keyspace, Removal};
 use crate::rules::{Class, RuleSet};
-use crate::shard::{Busy, Shard, ShardId};
-
-const FEW_KEYS: usize = 128;
-/// The most keys that go from one shard before the choice is made again.
-const RUN: usize = 32;
 
 /// The keys that a victim is picked from.
 #[derive(Clone, Copy)]
@@ -30,107 +17,31 @@ pub enum Scope<'a> {
     Quota(&'a Arc<RuleSet>, Class),
 }
 
-impl Env<'_> {
-    /// About how many keys of a shard may go.
+impl Scope<'_> {
     #[inline]
-    fn candidates(&self, scope: Scope, shard: ShardId) -> usize {
-        match scope {
-            Scope::All => self.engine.beacon(shard).evictable_keys(self.config.maxmemory_policy.volatile),
-            Scope::Quota(rules, class) => rules.get(class).evictable_keys[shard.0].load(Relaxed),
-        }
+    pub fn class(self) -> Option<Class> {
+        if let Self::Quota(_, class) = self { Some(class) } else { None }
     }
 }
 
-impl Keyspace<'_> {
-    /// Evicts a few keys, and stops early once `bytes` are free. Returns whether any could go.
+/// A shard's evictors: one for all its keys, and one for each quota.
+#[derive(Default)]
+pub struct Evictors {
+    pub all: Evictor,
+    quotas: Vec<Evictor>,
+}
+
+impl Evictors {
     #[inline]
-    pub fn evict(&mut self, near: Option<ShardId>, bytes: usize) -> Result<bool, Busy> {
-        self.evict_in(Scope::All, near, bytes)
+    pub fn of(&mut self, scope: Scope) -> &mut Evictor {
+        let Some(index) = scope.class().map(|class| usize::from(class.0)) else { return &mut self.all };
+        self.quotas.resize_with(self.quotas.len().max(index + 1), Evictor::default);
+        &mut self.quotas[index]
     }
 
-    pub fn evict_in(&mut self, scope: Scope, near: Option<ShardId>, bytes: usize) -> Result<bool, Busy> {
-        let (engine, order) = (self.env.engine, self.config().maxmemory_policy.order);
-        if order == Order::None {
-            return Ok(false);
-        }
-        self.locks.publish();
-        let mut any = || ShardId(self.env.rng.usize(..engine.shards.len()));
-        let (near, other) = (near.unwrap_or_else(&mut any), any());
-        let keys = |shard| self.env.candidates(scope, shard);
-        let fuller = if keys(other) > keys(near) { other } else { near };
-        let (shard, run) = match order {
-            _ if engine.shards.len() == 1 => (Some(near), RUN),
-            Order::Ttl if matches!(scope, Scope::All) => (self.earliest_shard()?, 1),
-            _ if keys(fuller) < FEW_KEYS => (self.best_shard(scope)?, 1),
-            _ => (Some(fuller), RUN.min(keys(fuller) / FEW_KEYS)),
-        };
-        let Some(shard) = shard else { return Ok(false) };
-        if self.evict_from(scope, shard, run, bytes)? {
-            return Ok(true);
-        }
-        // The shard has emptied since its beacon was read, or has turned out to have only protected keys.
-        self.best_shard(scope)?
-            .map_or(Ok(false), |shard| Ok(self.evict_from(scope, shard, 1, bytes)? || self.env.may_remove()))
-    }
-
-    fn evict_from(&mut self, scope: Scope, id: ShardId, run: usize, bytes: usize) -> Result<bool, Busy> {
-        let (shard, env) = (self.locks.for_removal(id)?, &mut self.env);
-        let (mut freed, why) = (0, if let Scope::All = scope { Removal::Evicted } else { Removal::OverQuota });
-        if why == Removal::Evicted && env.config.maxmemory_policy.order == Order::Adaptive {
-            env.prepare_learner(shard);
-        }
-        for _ in 0..if env.may_remove() { run } else { 0 } {
-            let Some(victim) = shard.victim(scope, env) else { break };
-            let size = shard.store.footprint(&victim.place);
-            shard.with_evictor(scope, |evictor, _| evictor.evicted(size));
-            // A write is about to take its slot.
-            shard.store.prefetch_value(&victim.place);
-            env.remove(shard, &victim.place, why);
-            freed += size;
-            if freed >= bytes {
-                break;
-            }
-        }
-        self.append_to_feeds();
-        Ok(freed > 0)
-    }
-
-    fn rank_of_victim(&mut self, scope: Scope, shard: ShardId) -> Result<Option<i64>, Busy> {
-        let shard: &mut Shard = self.locks.only(shard)?;
-        let victim = shard.victim(scope, &mut self.env);
-        // The search may have corrected the shard's earliest deadline.
-        self.env.ledger.grow(shard.account());
-        self.locks.publish();
-        Ok(victim.map(|victim| victim.rank))
-    }
-
-    /// The shard whose victim ranks lowest.
-    fn best_shard(&mut self, scope: Scope) -> Result<Option<ShardId>, Busy> {
-        self.locks.publish();
-        let mut best = None;
-        for (shard, _) in self.env.engine.beacons() {
-            if self.env.candidates(scope, shard) > 0
-                && let Some(rank) = self.rank_of_victim(scope, shard)?
-                && best.is_none_or(|(lowest, _)| rank < lowest)
-            {
-                best = Some((rank, shard));
-            }
-        }
-        Ok(best.map(|(_, shard)| shard))
-    }
-
-    /// The shard with the earliest deadline. Beacons give lower bounds, so a victim that beats them all is the one.
-    fn earliest_shard(&mut self) -> Result<Option<ShardId>, Busy> {
-        let shards = self.env.engine.beacons().filter(|(_, beacon)| beacon.evictable_keys(true) > 0);
-        for _ in 0..4 {
-            let Some((shard, _)) = shards.clone().min_by_key(|(_, beacon)| beacon.due()) else {
-                break;
-            };
-            let beats_all = |rank| shards.clone().all(|(other, beacon)| other == shard || rank <= beacon.due().0);
-            if self.rank_of_victim(Scope::All, shard)?.is_some_and(beats_all) {
-                return Ok(Some(shard));
-            }
-        }
-        self.best_shard(Scope::All)
+    /// For new rules.
+    pub fn start_anew(&mut self) {
+        self.all.forget();
+        self.quotas = Vec::new();
     }
 }

@@ -3,15 +3,12 @@
 //! Samples are whole buckets, taken in turn round the table. That costs the fewest cache misses, and looks at every
 //! key equally often, which random picks do not.
 
-use std::sync::Arc;
-
 use ebb_store::{Cursor, DbId, Place, Store, Tally};
 
-use super::{Learner, Scope, adaptive};
+use super::{Learner, adaptive};
 use crate::config::{Order, Policy};
-use crate::keyspace::Env;
+use crate::env::Env;
 use crate::rules::{Census, Class, EVICTABLE};
-use crate::shard::Shard;
 use crate::weighted;
 
 const POOL: usize = 16;
@@ -41,47 +38,13 @@ pub struct Evictor {
     sweep: (u64, Vec<DbId>, u32),
 }
 
-impl Shard {
-    /// Nothing for a quota of rules that have since changed.
-    #[inline]
-    pub(super) fn with_evictor<T>(&mut self, scope: Scope, action: impl FnOnce(&mut Evictor, Field) -> T) -> Option<T> {
-        let Self { store, evictor, learner, census, .. } = self;
-        let Scope::Quota(rules, class) = scope else {
-            return Some(action(
-                evictor,
-                Field { store, learner: learner.as_deref_mut(), census: census.as_deref(), class: None },
-            ));
-        };
-        let census = census.as_deref_mut().filter(|census| Arc::ptr_eq(&census.rules, rules))?;
-        let mut evictors = std::mem::take(&mut census.evictors);
-        evictors.resize_with(evictors.len().max(usize::from(class.0) + 1), Evictor::default);
-        let field = Field { store, learner: learner.as_deref_mut(), census: Some(census), class: Some(class) };
-        let result = action(&mut evictors[usize::from(class.0)], field);
-        census.evictors = evictors;
-        Some(result)
-    }
-
-    /// The key that should go next, if any may.
-    #[inline]
-    pub(super) fn victim(&mut self, scope: Scope, env: &mut Env) -> Option<Candidate> {
-        loop {
-            // Only keys that the census has taken in are found, so it must keep ahead.
-            let is_counting = self.census.is_some() && env.take_in(self);
-            match self.with_evictor(scope, |evictor, mut field| evictor.victim(&mut field, env))? {
-                None if is_counting => {}
-                victim => return victim,
-            }
-        }
-    }
-}
-
 /// What an evictor looks at.
-pub(super) struct Field<'a> {
-    store: &'a mut Store,
-    learner: Option<&'a mut Learner>,
-    census: Option<&'a Census>,
+pub struct Field<'a> {
+    pub store: &'a mut Store,
+    pub learner: Option<&'a mut Learner>,
+    pub census: Option<&'a Census>,
     /// The one class to pick from, if not all.
-    class: Option<Class>,
+    pub class: Option<Class>,
 }
 
 impl Field<'_> {
@@ -105,7 +68,7 @@ impl Field<'_> {
 
 impl Evictor {
     #[inline]
-    fn victim(&mut self, field: &mut Field, env: &mut Env) -> Option<Candidate> {
+    pub fn victim(&mut self, field: &mut Field, env: &mut Env) -> Option<Candidate> {
         let policy = env.config.maxmemory_policy;
         if std::mem::replace(&mut self.policy, policy) != policy || policy.order == Order::Random {
             self.pool.clear();

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::io;
 
 use super::{say, take_line};
+use crate::config::Config;
 use crate::host::Line;
-use crate::keyspace::Env;
 use crate::playback::Buffer;
+use crate::replication::Replication;
 
 /// A Valkey primary writes field deadlines only for a replica that claims a version which reads them.
 const VALKEY_VERSION: &str = "9.1.0";
@@ -22,8 +23,8 @@ pub enum Outcome {
 pub struct Dialogue(VecDeque<Vec<String>>);
 
 impl Dialogue {
-    pub fn start(env: &Env, line: &mut dyn Line) -> io::Result<Self> {
-        let (config, replication, mut commands) = (&env.config, &env.engine.replication, VecDeque::new());
+    pub fn start(config: &Config, replication: &Replication, line: &mut dyn Line) -> io::Result<Self> {
+        let mut commands = VecDeque::new();
         let mut add = |applies: bool, words: &[&str]| {
             commands.extend(
                 applies.then(|| words.iter().filter(|word| !word.is_empty()).map(|&word| word.into()).collect()),

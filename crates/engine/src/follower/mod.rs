@@ -22,7 +22,7 @@ use crate::gate::Gate;
 use crate::host::{Line, Nanos};
 use crate::keyspace::Keyspace;
 use crate::playback::{Buffer, Commands, NO_TOKEN, Playback};
-use crate::replication::{Bookmark, Phase, role};
+use crate::replication::{Bookmark, Link, Phase};
 use crate::stats::Stat;
 
 /// The longest that a read waits, and so that the follower takes to notice other things.
@@ -80,23 +80,24 @@ fn take_line(buffer: &mut Buffer) -> io::Result<Option<String>> {
     Ok(line)
 }
 
-impl Keyspace<'_> {
-    fn still_follows(&self, epoch: u64) -> bool {
-        self.env.engine.replication.epoch.load(Relaxed) == epoch
-    }
-}
-
 impl<'e> Playback<'e> {
     /// Holds every shard, unless the server has been told to follow another, or none.
     fn hold_for(&mut self, epoch: u64) -> io::Result<&mut Keyspace<'e>> {
-        Some(self.hold_all()).filter(|db| db.still_follows(epoch)).ok_or(ErrorKind::Interrupted.into())
+        let replication = &self.engine.replication;
+        Some(self.hold_all()).filter(|_| replication.is_in(epoch)).ok_or(ErrorKind::Interrupted.into())
     }
 }
 
 impl<'e> Follower<'e> {
     pub fn new(engine: &'e Engine) -> Self {
-        let (epoch, attempt, next_try, failed_syncs, last_fault) = Default::default();
-        Self { playback: Playback::new(engine), epoch, attempt, next_try, failed_syncs, last_fault }
+        Self {
+            playback: Playback::new(engine),
+            epoch: 0,
+            attempt: None,
+            next_try: Nanos(0),
+            failed_syncs: 0,
+            last_fault: String::new(),
+        }
     }
 
     /// Waits for so long, or until the server's role changes.
@@ -104,14 +105,14 @@ impl<'e> Follower<'e> {
         if time.is_zero() {
             return;
         }
-        let replication = &self.playback.db.env.engine.replication;
-        let is_same = |_: &mut _| replication.epoch.load(Relaxed) == self.epoch;
+        let replication = &self.playback.engine.replication;
+        let is_same = |_: &mut _| replication.is_in(self.epoch);
         replication.has_new_role.wait_while_for(&mut replication.state.lock(), is_same, time);
     }
 
     /// Connects, or makes one read and acts on it. Returns how long to rest.
     pub fn step(&mut self) -> Duration {
-        let engine = self.playback.db.env.engine;
+        let engine = self.playback.engine;
         self.playback.db.refresh();
         let (epoch, link) = Some(engine.replication.state.lock())
             .map(|state| (engine.replication.epoch.load(Relaxed), state.link.clone()))
@@ -137,13 +138,13 @@ impl<'e> Follower<'e> {
         Duration::ZERO
     }
 
-    fn update_link(&self, change: impl FnOnce(&mut role::Link)) {
-        let engine = self.playback.db.env.engine;
+    fn update_link(&self, change: impl FnOnce(&mut Link)) {
+        let engine = self.playback.engine;
         let mut state = engine.replication.state.lock();
-        if let Some(link) = state.link.as_mut().filter(|_| self.playback.db.still_follows(self.epoch)) {
+        if let Some(link) = state.link.as_mut().filter(|_| self.playback.engine.replication.is_in(self.epoch)) {
             change(link);
-            if engine.gate().contains(Gate::STALE) == (link.phase == Phase::Up) {
-                engine.set_gate(Gate::STALE, link.phase != Phase::Up);
+            if engine.server.gate().contains(Gate::STALE) == (link.phase == Phase::Up) {
+                engine.server.set_gate(Gate::STALE, link.phase != Phase::Up);
             }
         }
     }
@@ -152,8 +153,11 @@ impl<'e> Follower<'e> {
         self.update_link(|link| link.phase = Phase::Connecting);
         let env = &self.playback.db.env;
         let mut line =
-            env.engine.host.dial(address, Duration::from_secs(env.config.repl_timeout.min(LONGEST_DIAL)), PATIENCE)?;
-        let (stage, now) = (Stage::Greeting(Dialogue::start(env, &mut *line)?), env.engine.host.uptime());
+            env.server.host.dial(address, Duration::from_secs(env.config.repl_timeout.min(LONGEST_DIAL)), PATIENCE)?;
+        let (stage, now) = (
+            Stage::Greeting(Dialogue::start(&env.config, &self.playback.engine.replication, &mut *line)?),
+            env.server.host.uptime(),
+        );
         let (buffer, unsynced, synced, client) = Default::default();
         self.attempt = Some(Attempt { line, buffer, stage, heard: now, spoke: now, unsynced, synced, client });
         Ok(())
@@ -161,7 +165,7 @@ impl<'e> Follower<'e> {
 
     fn hang_up(&mut self) {
         let Some(attempt) = self.attempt.take() else { return };
-        attempt.client.inspect(|client| self.playback.db.env.engine.clients.remove(client.id));
+        attempt.client.inspect(|client| self.playback.db.env.server.clients.remove(client.id));
         if let Stage::Syncing(transfer) = attempt.stage {
             transfer.abandon(&mut self.playback);
             self.failed_syncs += 1;
@@ -172,7 +176,7 @@ impl<'e> Follower<'e> {
     fn fail(&mut self, address: &Address, error: &io::Error) {
         self.playback.let_go();
         self.hang_up();
-        let (now, mut was_up) = (self.playback.db.env.engine.host.uptime(), false);
+        let (now, mut was_up) = (self.playback.db.env.server.host.uptime(), false);
         self.update_link(|link| {
             was_up = std::mem::replace(&mut link.phase, Phase::Down) == Phase::Up;
             link.down_since = if was_up { Some(now) } else { link.down_since };
@@ -180,23 +184,24 @@ impl<'e> Follower<'e> {
         let rest = Nanos::from_secs((1 << self.failed_syncs.saturating_sub(1).min(8)).min(LONGEST_REST));
         self.next_try = if was_up { self.next_try } else { now + rest };
         let fault = error.to_string();
-        if self.playback.db.still_follows(self.epoch) && (was_up || fault != self.last_fault) {
+        if self.playback.engine.replication.is_in(self.epoch) && (was_up || fault != self.last_fault) {
             tracing::warn!("The link to the primary {address} is down: {fault}");
         }
-        if self.playback.db.env.engine.gate().contains(Gate::DRAINING)
+        let engine = self.playback.engine;
+        if engine.server.gate().contains(Gate::DRAINING)
             && let Ok(db) = self.playback.hold_for(self.epoch)
         {
-            db.abort_failover(&fault);
+            engine.abort_failover(db, &fault);
         }
         self.last_fault = fault;
     }
 
     fn advance(&mut self, attempt: &mut Attempt) -> io::Result<()> {
-        let engine = self.playback.db.env.engine;
+        let engine = self.playback.engine;
         let is_loading = matches!(&attempt.stage, Stage::Syncing(transfer) if transfer.has_arrived());
         if attempt.client.as_ref().is_some_and(|client| client.is_closed()) {
             return Err(io::Error::other("a client closed it"));
-        } else if engine.gate().contains(Gate::AOF_FAILED) && attempt.client.is_some() {
+        } else if engine.server.gate().contains(Gate::AOF_FAILED) && attempt.client.is_some() {
             return Err(io::Error::other("this replica cannot write its AOF"));
         }
         let read =
@@ -205,7 +210,7 @@ impl<'e> Follower<'e> {
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => 0,
                 other => other? as u64,
             };
-        let now = engine.host.uptime();
+        let now = engine.server.host.uptime();
         if read > 0 || is_loading {
             attempt.heard = now;
             self.playback.db.env.stats.add(Stat::InputBytes, read);
@@ -233,10 +238,10 @@ impl<'e> Follower<'e> {
     }
 
     fn begin(&mut self, attempt: &mut Attempt, outcome: Outcome) -> io::Result<()> {
+        let replication = &self.playback.engine.replication;
         let env = &mut self.playback.hold_for(self.epoch)?.env;
-        let replication = &env.engine.replication;
         let mut state = replication.state.lock();
-        state.failover.take().inspect(|_| env.engine.call_steward());
+        state.failover.take().inspect(|_| env.server.call_steward());
         match outcome {
             Outcome::Continue(id) => {
                 if let Some(id) = id.filter(|id| *id != state.id) {
@@ -244,14 +249,14 @@ impl<'e> Follower<'e> {
                     state.drop_replicas(env);
                 }
                 drop(state);
-                tracing::info!("The primary goes on from offset {}", replication.log.end());
+                tracing::info!("The primary goes on from offset {}", replication.log().end());
                 self.go_up(attempt)
             }
             Outcome::Snapshot(id, offset) => {
                 drop(state);
                 tracing::info!("The primary sends a snapshot");
                 attempt.stage = Stage::Syncing(Box::new(Transfer::new(
-                    &self.playback.db,
+                    &self.playback,
                     Bookmark { id, offset, ..Bookmark::default() },
                 )));
                 self.update_link(|link| (link.phase, link.received) = (Phase::Syncing, 0));
@@ -262,11 +267,11 @@ impl<'e> Follower<'e> {
     }
 
     fn go_up(&mut self, attempt: &mut Attempt) -> io::Result<()> {
-        let (engine, now) = (self.playback.db.env.engine, self.playback.db.env.time.uptime);
-        let log = &engine.replication.log;
+        let (engine, now) = (self.playback.engine, self.playback.db.env.time.uptime);
+        let log = &engine.replication.log();
         attempt.stage = Stage::Streaming(Commands::new(log.end(), log.db().unwrap_or_default()));
         let peer = attempt.line.peer()?;
-        attempt.client = engine.clients.add(usize::MAX, |id| Client::new(id, peer, now, 0, NO_TOKEN));
+        attempt.client = engine.server.clients.add(usize::MAX, |id| Client::new(id, peer, now, 0, NO_TOKEN));
         if let Some(client) = &attempt.client {
             client.set_role(Role::Primary);
             self.playback.session.client = client.clone();
@@ -278,13 +283,15 @@ impl<'e> Follower<'e> {
     }
 
     fn run_stream(&mut self, attempt: &mut Attempt, now: Nanos) -> io::Result<()> {
-        let (engine, epoch) = (self.playback.db.env.engine, self.epoch);
+        let (engine, epoch) = (self.playback.engine, self.epoch);
         let Stage::Streaming(commands) = &mut attempt.stage else { return Ok(()) };
         let relay = |db: &mut Keyspace, bytes: &[u8]| {
-            engine.replication.log.relay(bytes, db.env.db);
+            engine.replication.log().relay(bytes, db.env.db);
             db.env.effects.has_streamed = true;
         };
-        if let Err(fault) = commands.run(&mut self.playback, &mut attempt.buffer, |db| db.still_follows(epoch), relay) {
+        if let Err(fault) =
+            commands.run(&mut self.playback, &mut attempt.buffer, || engine.replication.is_in(epoch), relay)
+        {
             let env = &mut self.playback.hold_for(epoch)?.env;
             let mut state = engine.replication.state.lock();
             engine.replication.end_history(&mut state);
@@ -305,10 +312,10 @@ impl Attempt {
     /// Returns whether more of the stream is now on disk.
     fn note_syncs(&mut self, engine: &Engine) -> bool {
         let (aof, before) = (&engine.files.aof, self.synced);
-        if engine.gate().contains(Gate::APPENDING) {
+        if engine.server.gate().contains(Gate::APPENDING) {
             // Where the AOF is never synced, the marks must not pile up.
             self.unsynced.truncate(1024);
-            self.unsynced.push_back((aof.log.end(), engine.replication.log.end()));
+            self.unsynced.push_back((engine.server.logs.aof.end(), engine.replication.log().end()));
             while let Some((_, offset)) = self.unsynced.pop_front_if(|&mut (position, _)| aof.has_synced(position)) {
                 self.synced = Some(offset);
             }
@@ -319,7 +326,7 @@ impl Attempt {
     fn acknowledge(&mut self, engine: &Engine, now: Nanos) -> io::Result<()> {
         self.spoke = now;
         let (applied, synced) =
-            (engine.replication.log.end().to_string(), self.synced.map(|offset| offset.to_string()));
+            (engine.replication.log().end().to_string(), self.synced.map(|offset| offset.to_string()));
         let on_disk = synced.iter().flat_map(|offset| ["FACK", offset]);
         say(&mut *self.line, &["REPLCONF", "ACK", &applied].into_iter().chain(on_disk).collect::<Vec<_>>())
     }

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::take_line;
+use crate::engine::Engine;
 use crate::gate::Gate;
 use crate::host::File;
-use crate::keyspace::Keyspace;
 use crate::load::Loader;
 use crate::persistence::write_all;
 use crate::playback::{Buffer, Playback};
@@ -44,9 +44,9 @@ pub struct Transfer {
 }
 
 impl Spool {
-    fn new(db: &Keyspace) -> Option<Self> {
-        let (engine, path) = (db.env.engine, PathBuf::from(format!("temp-{}.rdb", db.env.engine.run_id)));
-        let disk = engine.host.disk()?;
+    fn new(engine: &Engine) -> Option<Self> {
+        let path = PathBuf::from(format!("temp-{}.rdb", engine.run_id));
+        let disk = engine.server.host.disk()?;
         let open = || {
             let (writer, (reader, len)) = (disk.append(&path)?, disk.read(&path)?);
             disk.remove(&path).map(|()| Self { writer, reader, len, buffer: Buffer::default() })
@@ -61,13 +61,13 @@ impl Spool {
 
 impl Transfer {
     /// Every shard is held.
-    pub fn new(db: &Keyspace, bookmark: Bookmark) -> Self {
-        let has_data = !db.occupied().is_empty() || db.env.engine.scripts.figures().libraries > 0;
+    pub fn new(Playback { engine, db, .. }: &Playback, bookmark: Bookmark) -> Self {
+        let has_data = !db.occupied().is_empty() || engine.scripts.figures().libraries > 0;
         let had_data = has_data || db.env.gate.contains(Gate::PARTIAL);
         Self {
             bookmark,
             ending: Ending::Unannounced,
-            spool: has_data.then(|| Spool::new(db)).flatten(),
+            spool: has_data.then(|| Spool::new(engine)).flatten(),
             loader: None,
             had_data,
         }
@@ -83,7 +83,7 @@ impl Transfer {
         if let Some(mut spool) = self.spool.take_if(|_| matches!(self.ending, Ending::Reached)) {
             let is_last = spool.buffer.fill(&mut spool.reader)? == 0;
             let loaded = self.load(playback, epoch, spool.buffer.bytes(), is_last)?;
-            playback.db.env.engine.files.progress.total.store(spool.len, Relaxed);
+            playback.engine.files.progress.total.store(spool.len, Relaxed);
             spool.buffer.consume(loaded);
             self.spool = Some(spool);
             return if is_last { self.finish(playback, epoch) } else { Ok(false) };
@@ -125,12 +125,11 @@ impl Transfer {
     }
 
     fn load(&mut self, playback: &mut Playback, epoch: u64, bytes: &[u8], is_last: bool) -> io::Result<usize> {
-        let db = playback.hold_for(epoch)?;
-        let engine = db.env.engine;
+        let (engine, db) = (playback.engine, playback.hold_for(epoch)?);
         if self.loader.is_none() {
-            engine.set_gate(Gate::LOADING | Gate::PARTIAL, true);
-            engine.start_progress(0);
-            engine.close_aof();
+            engine.server.set_gate(Gate::LOADING | Gate::PARTIAL, true);
+            engine.files.start_progress(0);
+            engine.files.close_aof();
             let mut state = engine.replication.state.lock();
             engine.replication.end_history(&mut state);
             state.drop_replicas(&mut db.env);
@@ -145,27 +144,30 @@ impl Transfer {
     }
 
     fn finish(&mut self, playback: &mut Playback, epoch: u64) -> io::Result<bool> {
-        let env = &mut playback.hold_for(epoch)?.env;
+        playback.hold_for(epoch)?;
+        let Engine { replication, server, .. } = playback.engine;
         let loader = self.loader.take().unwrap_or_default();
         tracing::info!("The primary's snapshot is loaded: {} keys", loader.keys);
-        env.resume_history(Bookmark { db: loader.bookmark.db, ..self.bookmark.clone() });
-        env.engine.set_gate(Gate::LOADING | Gate::PARTIAL, false);
-        env.engine.call_steward();
+        replication.resume_history(Bookmark { db: loader.bookmark.db, ..self.bookmark.clone() });
+        server.set_gate(Gate::LOADING | Gate::PARTIAL, false);
+        server.call_steward();
         Ok(true)
     }
 
     /// Drops what was loaded. Clients go on being told LOADING, unless the replica had no data before.
     pub fn abandon(self, playback: &mut Playback) {
-        let engine = playback.hold_all().env.engine;
-        if self.loader.is_some() && engine.gate().contains(Gate::PARTIAL) {
+        let engine = playback.engine;
+        playback.hold_all();
+        if self.loader.is_some() && engine.server.gate().contains(Gate::PARTIAL) {
             clear(playback);
-            engine.set_gate(Gate::LOADING | Gate::PARTIAL, self.had_data);
+            engine.server.set_gate(Gate::LOADING | Gate::PARTIAL, self.had_data);
         }
     }
 }
 
 fn clear(playback: &mut Playback) {
-    playback.db.flush(&playback.db.occupied());
+    let databases = playback.db.occupied();
+    playback.engine.flush(&mut playback.db, &databases);
     playback.db.set_rules(playback.db.config().key_rules.clone());
     playback.run(&["FUNCTION", "FLUSH"]).expect("it cannot fail");
 }

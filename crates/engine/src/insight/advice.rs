@@ -3,8 +3,8 @@
 use ebb_resp::words::quote;
 use ebb_store::Tally;
 
-use super::Curve;
 use super::units::{ByteSize, Count, Percent};
+use super::{Curve, Insight, prefixes};
 use crate::config::Order;
 use crate::keyspace::Keyspace;
 use crate::stats::Stat;
@@ -15,11 +15,11 @@ const NOTICEABLE: f64 = 0.01;
 const MANY_KEYS: u64 = 1000;
 
 /// One sentence or two to a line. It needs every shard.
-pub fn advise(db: &mut Keyspace) -> Vec<String> {
+pub fn advise(insight: &Insight, db: &mut Keyspace) -> Vec<String> {
     let tally: Tally = db.occupied().into_iter().map(|index| db.tally(index)).sum();
-    let curve = db.curve();
+    let curve = insight.curve(db);
     let (used, limit, policy) =
-        (ByteSize(db.env.engine.memory.used()), db.config().maxmemory, db.config().maxmemory_policy);
+        (ByteSize(db.env.server.memory.used()), db.config().maxmemory, db.config().maxmemory_policy);
     let mut lines = vec![match limit {
         0 => format!("Ebb uses {used} for {} keys, and has no limit.", Count(tally.keys as u64)),
         _ => format!(
@@ -33,7 +33,7 @@ pub fn advise(db: &mut Keyspace) -> Vec<String> {
         Ok(curve) => lines.extend(sizing(&curve, limit > 0).into_iter().chain(best_rival(&curve, policy.name()))),
         Err(why) => lines.push(format!("There is no advice on size or policy; {why}.")),
     }
-    lines.extend(warnings(db, &tally).into_iter().map(|warning| format!("Warning: {warning}")));
+    lines.extend(warnings(insight, db, &tally).into_iter().map(|warning| format!("Warning: {warning}")));
     lines
 }
 
@@ -66,10 +66,10 @@ fn best_rival(curve: &Curve, present: &str) -> Option<String> {
     Some(format!("At this size, {}. {verdict}.", each.join(", and ")))
 }
 
-fn warnings(db: &mut Keyspace, tally: &Tally) -> Vec<String> {
-    let (engine, limit, policy) = (db.env.engine, db.config().maxmemory, db.config().maxmemory_policy);
+fn warnings(insight: &Insight, db: &mut Keyspace, tally: &Tally) -> Vec<String> {
+    let (server, limit, policy) = (db.env.server, db.config().maxmemory, db.config().maxmemory_policy);
     let (mut warnings, with_ttl) = (Vec::new(), tally.volatile_bytes as f64 / tally.bytes.max(1) as f64);
-    let fullness = engine.memory.charged() as f64 / limit.max(1) as f64;
+    let fullness = server.memory.charged() as f64 / limit.max(1) as f64;
     if limit > 0 && policy.volatile && tally.keys > 0 && with_ttl < 0.5 {
         warnings.push(format!(
             "{} evicts only keys with a TTL, and those hold {} of the data. Once they are gone, writes are refused. Set \
@@ -83,10 +83,10 @@ fn warnings(db: &mut Keyspace, tally: &Tally) -> Vec<String> {
             Percent(fullness.min(1.0))
         ));
     }
-    if let Some(refused) = engine.stats.errors().get("OOM") {
+    if let Some(refused) = server.stats.errors().get("OOM") {
         warnings.push(format!("{} commands were refused for want of memory.", Count(*refused)));
     }
-    for (name, prefix) in db.prefixes(1).into_iter().take_while(|(_, it)| it.held.bytes >= tally.bytes as f64 / 20.0) {
+    for (name, prefix) in prefixes(db, 1).into_iter().take_while(|(_, it)| it.held.bytes >= tally.bytes as f64 / 20.0) {
         let growth = prefix.growth.min(prefix.held.keys);
         if prefix.keys_with_ttl == 0.0
             && prefix.evictions == 0.0
@@ -99,8 +99,8 @@ fn warnings(db: &mut Keyspace, tally: &Tally) -> Vec<String> {
         }
     }
     let removed = [("expired", Stat::ExpiredKeys), ("were evicted", Stat::EvictedKeys)];
-    for ((verb, stat), unread) in removed.into_iter().zip(db.causes().unread()) {
-        let total = engine.stats.total(stat);
+    for ((verb, stat), unread) in removed.into_iter().zip(insight.causes(db).unread()) {
+        let total = server.stats.total(stat);
         if total >= MANY_KEYS && unread > total / 4 * 3 {
             let (share, total) = (Percent(unread as f64 / total as f64), Count(total));
             warnings.push(format!(

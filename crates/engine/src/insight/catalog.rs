@@ -5,10 +5,9 @@
 
 use foldhash::HashMap;
 
-use super::history::Cause;
 use super::miniature::Step;
-use super::sample::{Event, Happening, Held, KeyId};
-use crate::keyspace::Look;
+use crate::access::Look;
+use crate::sampler::{Cause, Event, Happening, Held, KeyId};
 
 /// Absent keys are remembered in two generations of this many, which is what fits in a table of 4,096.
 const GENERATION: usize = 3584;

@@ -1,7 +1,7 @@
 //! How many keys to follow: all of them at first, and then as many as time and memory allow.
 
-use super::sample::Rate;
 use crate::host::Nanos;
+use crate::sampler::Rate;
 
 /// An event takes one or two microseconds in all the miniatures together, so this is about 1% of a core.
 const EVENTS_PER_SECOND: f64 = 8000.0;

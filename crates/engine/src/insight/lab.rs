@@ -9,10 +9,10 @@ use ebb_store::DbId;
 use super::catalog::{Catalog, Finding};
 use super::governor::{Governor, Load};
 use super::miniature::{Miniature, Step};
-use super::sample::{Event, Happening, Held, KeyId, Rate};
 use crate::config::{POLICIES, Policy};
+use crate::env::Env;
 use crate::host::Nanos;
-use crate::keyspace::Env;
+use crate::sampler::{Event, Happening, Held, KeyId, Rate, Sampler};
 use crate::stats::Stat;
 
 /// The sizes on the curve, in eighths of the server's.
@@ -65,7 +65,7 @@ impl Totals {
     /// Moves on to the present, and returns the differences.
     fn advance(&mut self, env: &Env) -> Self {
         let step = |old: &mut u64, stat| {
-            let new = env.engine.stats.total(stat);
+            let new = env.server.stats.total(stat);
             new.saturating_sub(std::mem::replace(old, new))
         };
         Self {
@@ -148,8 +148,8 @@ impl Lab {
         self.miniatures.iter().map(|miniature| miniature.heap).sum()
     }
 
-    pub fn run(&mut self, env: &mut Env) {
-        let queue = &env.engine.insight.queue;
+    pub fn run(&mut self, env: &mut Env, sampler: &Sampler) {
+        let queue = &sampler.queue;
         let (rate, fresh) = (queue.take(&mut self.events), self.totals.advance(env));
         self.follow(rate);
         self.configure(env);
@@ -165,7 +165,7 @@ impl Lab {
         let budget = if env.config.maxmemory == 0 { budget / UNLIMITED_DIVISOR } else { budget };
         // Fewer keys would not shrink what is fixed, so that takes no more than two thirds.
         let fullness = (self.heap() + self.allocated.min(budget * 2 / 3)) as f64 / budget as f64;
-        let keys: usize = env.engine.beacons().map(|(_, beacon)| beacon.keys(false)).sum();
+        let keys: usize = env.server.beacons().map(|(_, beacon)| beacon.keys(false)).sum();
         let uses = fresh.hits + fresh.misses + fresh.changes + fresh.expired + fresh.evicted;
         let keys = (keys as f64 * self.sizes.evenness()) as usize;
         let load = Load { now: env.time.uptime, events, uses, fullness, keys };
@@ -260,7 +260,7 @@ impl Lab {
         if self.steps.is_empty() {
             return;
         }
-        let (memory, share) = (&env.engine.memory, self.rate.share());
+        let (memory, share) = (&env.server.memory, self.rate.share());
         let not_for_keys = memory.charged().saturating_sub(memory.data.get());
         for miniature in &mut self.miniatures {
             let room = size(env, miniature.eighths).saturating_sub(not_for_keys);

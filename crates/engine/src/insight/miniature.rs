@@ -1,4 +1,4 @@
-//! A small cache that stands for a large one: an engine of its own, which sees only the followed keys.
+//! A small cache that stands for a large one: a data set of its own, which sees only the followed keys.
 //!
 //! It goes through the same lookup, write guard, expiry and eviction as the server, so any policy works in it. A key's value
 //! is the number of bytes that it stands for, and those are what its capacity is held to. Padding keeps the records
@@ -9,13 +9,15 @@ use std::sync::Arc;
 use ebb_store::{DbId, Key, UnixMillis};
 use smallvec::SmallVec;
 
-use super::sample::{Held, KeyId};
 use super::virtual_host::VirtualHost;
+use crate::beacon::ShardId;
 use crate::config::{Config, Policy};
-use crate::engine::Engine;
+use crate::env::Env;
 use crate::host::Nanos;
-use crate::keyspace::{Env, Keyspace, Look};
-use crate::shard::{Shard, ShardId};
+use crate::keyspace::{Dataset, Keyspace, Look};
+use crate::sampler::{Held, KeyId, weight_of};
+use crate::server::Server;
+use crate::shard::Shard;
 use crate::stats::Stats;
 
 const ONLY_SHARD: ShardId = ShardId(0);
@@ -37,12 +39,8 @@ pub enum Step {
     Delete,
 }
 
-pub fn weight_of(value: &[u8]) -> usize {
-    value.first_chunk().map_or(0, |&bytes| u32::from_le_bytes(bytes) as usize)
-}
-
 pub struct Miniature {
-    engine: Engine,
+    data: Dataset,
     host: Arc<VirtualHost>,
     pub policy: Policy,
     /// Its size, in eighths of the server's.
@@ -57,21 +55,21 @@ impl Miniature {
     pub fn new(env: &mut Env, policy: Policy, eighths: usize) -> Self {
         // Where keys are ordered by a count of uses, the record of what second each count was in would grow to 64 KB.
         let needs_uptime = !policy.order.nature().is_timeless;
-        let (host, pool) = (VirtualHost::new(needs_uptime), env.engine.memory.pool.clone());
-        let mut engine = Engine::with_pool(settings(&env.config, policy), env.rng.u64(..), host.clone(), pool);
-        engine.stats = Stats::without_commands();
-        let mut miniature = Self { engine, host, policy, eighths, misses: 0.0, heap: 0 };
+        let (host, pool) = (VirtualHost::new(needs_uptime), env.server.memory.pool.clone());
+        let (mut server, stores) = Server::new(settings(&env.config, policy), env.rng.u64(..), host.clone(), pool);
+        server.stats = Stats::without_commands();
+        let mut miniature = Self { data: Dataset::new(server, stores), host, policy, eighths, misses: 0.0, heap: 0 };
         miniature.with(|cache| cache.shard().probe.weight = Some(0));
         miniature
     }
 
     /// Takes up the server's settings, other than its policy and size.
     pub fn configure(&self, config: &Config) {
-        _ = self.engine.reconfigure(|_| Ok::<_, ()>(settings(config, self.policy)));
+        _ = self.data.server.reconfigure(|_| Ok::<_, ()>(settings(config, self.policy)));
     }
 
     fn with<T>(&mut self, action: impl FnOnce(&mut Cache) -> T) -> T {
-        let mut cache = Cache { db: Keyspace::new(&self.engine, 0), host: &self.host, value: [0; _] };
+        let mut cache = Cache { db: Keyspace::new(&self.data, 0), host: &self.host, value: [0; _] };
         let result = action(&mut cache);
         let store = &cache.shard().store;
         self.heap = store.used() + store.slack();
@@ -118,7 +116,7 @@ impl Miniature {
     pub fn clear(&mut self) {
         self.with(|cache| {
             cache.shard().probe.weight = Some(0);
-            cache.db.flush(&[DbId(0)]);
+            cache.db.empty(&[DbId(0)]);
         });
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //!            ┌─ every removal ─────────▶ history, one for each shard           MEMORY WHY
-//! hooks ─────┼─ a few uses, by count ──▶ reservoirs of names ─┐
+//! sampler ───┼─ a few uses, by count ──▶ reservoirs of names ─┐
 //!            │                 a few keys of the table ───────┴─ survey        MEMORY PREFIXES, EXPIRIES
 //!            └─ every use of a few keys, by hash ─▶ queue ─▶ lab ─┬─ catalog      causes of misses, unread keys
 //!                                                                 └─ miniatures   MEMORY CURVE, ADVISE
@@ -14,12 +14,8 @@
 mod advice;
 mod catalog;
 mod governor;
-mod history;
-mod hooks;
 mod lab;
 mod miniature;
-mod reservoir;
-mod sample;
 mod survey;
 pub mod units;
 mod virtual_host;
@@ -29,18 +25,17 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use ebb_store::DbId;
 
 pub use advice::advise;
-pub use history::{Cause, Fate};
-pub use hooks::Probe;
 pub use lab::{Causes, Curve};
+pub use survey::{prefixes, upcoming_expiries};
 pub use virtual_host::VirtualHost;
 
+use self::lab::Lab;
 use crate::config::Config;
+use crate::env::Env;
 use crate::host::Nanos;
-use crate::keyspace::{Env, Keyspace};
+use crate::keyspace::Keyspace;
+use crate::sampler::Rate;
 use crate::sync::{Mutex, MutexGuard};
-use lab::Lab;
-use reservoir::Reservoirs;
-use sample::{Queue, Rate};
 
 /// Events that are worth running the miniatures for. That takes about 0.1 ms.
 const BATCH: usize = 128;
@@ -48,8 +43,6 @@ const BATCH: usize = 128;
 const LONGEST_WAIT: Nanos = Nanos::from_secs(1);
 
 pub struct Insight {
-    queue: Queue,
-    reservoirs: Reservoirs,
     /// Taken before the queue's lock. Its holder takes no shard of this engine.
     lab: Mutex<Lab>,
     /// The uptime by which the lab should run, however few events wait.
@@ -60,96 +53,73 @@ pub struct Insight {
 
 impl Insight {
     pub fn new(config: &Config) -> Self {
-        let (rate, due) = if config.memory_insight { (Rate::ALL, LONGEST_WAIT) } else { (Rate::NONE, Nanos::NEVER) };
-        let (reservoirs, lab, heap) = Default::default();
-        Self { queue: Queue::new(rate), reservoirs, lab, due: due.0.into(), heap }
+        let due = if config.memory_insight { LONGEST_WAIT } else { Nanos::NEVER };
+        Self { lab: Mutex::default(), due: due.0.into(), heap: 0.into() }
     }
 
-    /// The share of keys that are followed.
-    pub fn sample_rate(&self) -> f64 {
-        self.queue.rate().share()
-    }
-}
-
-impl Env<'_> {
-    /// Moves an allocation that is about to be counted against `maxmemory` to the account for measuring.
-    fn set_aside(&self, bytes: isize) {
-        self.engine.memory.overhead.add(-bytes);
-        self.engine.memory.measuring.add(bytes);
+    /// The memory that measuring takes.
+    pub fn bytes(&self, env: &Env) -> usize {
+        env.server.memory.measuring.get() + self.heap.load(Relaxed)
     }
 
-    /// What the sizes of the records and of the curve are in proportion to.
-    fn scale(&self) -> usize {
-        if self.config.maxmemory > 0 { self.config.maxmemory } else { self.engine.memory.used() }
-    }
-
-    pub fn insight_bytes(&self) -> usize {
-        self.engine.memory.measuring.get() + self.engine.insight.heap.load(Relaxed)
-    }
-}
-
-impl Keyspace<'_> {
     /// Runs the lab, if enough has gathered for it and no other worker is at it. Call it between commands.
     #[inline]
-    pub fn tend_insight(&mut self) {
-        let insight = &self.env.engine.insight;
-        if (insight.queue.len() >= BATCH || self.env.time.uptime.0 >= insight.due.load(Relaxed))
-            && let Some(lab) = insight.lab.try_lock()
+    pub fn tend(&self, db: &mut Keyspace) {
+        if (db.data.sampler.queue.len() >= BATCH || db.env.time.uptime.0 >= self.due.load(Relaxed))
+            && let Some(lab) = self.lab.try_lock()
         {
-            self.locks.release();
-            self.catch_up(lab, |_| ());
+            db.locks.release();
+            self.catch_up(db, lab, |_| ());
         }
     }
 
     /// Gives the lab all that has happened so far, and then runs `action` on it.
-    fn catch_up(&mut self, mut lab: MutexGuard<Lab>, action: impl FnOnce(&mut Lab)) {
-        let engine = self.env.engine;
-        if self.config().memory_insight {
+    fn catch_up(&self, db: &mut Keyspace, mut lab: MutexGuard<Lab>, action: impl FnOnce(&mut Lab)) {
+        let server = db.env.server;
+        if db.config().memory_insight {
             // What the thread allocates from here on is the lab's.
-            self.env.settle();
-            lab.run(&mut self.env);
+            db.env.settle();
+            lab.run(&mut db.env, &db.data.sampler);
             action(&mut lab);
-            let allocated = engine.host.take_allocated().unwrap_or(0);
+            let allocated = server.host.take_allocated().unwrap_or(0);
             lab.allocated = lab.allocated.saturating_add_signed(allocated);
-            engine.memory.measuring.add(allocated);
-            engine.insight.heap.store(lab.heap(), Relaxed);
-            engine.insight.due.store((self.env.time.uptime + LONGEST_WAIT).0, Relaxed);
+            server.memory.measuring.add(allocated);
+            self.heap.store(lab.heap(), Relaxed);
+            self.due.store((db.env.time.uptime + LONGEST_WAIT).0, Relaxed);
         }
     }
 
-    fn ask_lab<T>(&mut self, question: impl FnOnce(&Lab, &Env) -> T) -> T {
-        let lab = &self.env.engine.insight.lab;
-        self.catch_up(lab.lock(), |_| ());
-        question(&lab.lock(), &self.env)
+    fn ask_lab<T>(&self, db: &mut Keyspace, question: impl FnOnce(&Lab, &Env) -> T) -> T {
+        self.catch_up(db, self.lab.lock(), |_| ());
+        question(&self.lab.lock(), &db.env)
     }
 
     /// The miss ratios at other sizes and with other policies, or why they are not known.
-    pub fn curve(&mut self) -> Result<Curve, String> {
-        self.ask_lab(Lab::curve)
+    pub fn curve(&self, db: &mut Keyspace) -> Result<Curve, String> {
+        self.ask_lab(db, Lab::curve)
     }
 
-    pub fn causes(&mut self) -> Causes {
-        self.ask_lab(|lab, _| lab.causes)
+    pub fn causes(&self, db: &mut Keyspace) -> Causes {
+        self.ask_lab(db, |lab, _| lab.causes)
     }
 
     /// For CONFIG RESETSTAT, before the counters are zeroed. The miniatures keep their keys, as the server does.
-    pub fn reset_insight(&mut self) {
-        let insight = &self.env.engine.insight;
-        self.catch_up(insight.lab.lock(), Lab::reset);
-        insight.reservoirs.clear();
+    pub fn reset(&self, db: &mut Keyspace) {
+        self.catch_up(db, self.lab.lock(), Lab::reset);
+        db.data.sampler.reservoirs.clear();
     }
 
     /// Notes that all keys have left some databases. It needs every shard.
-    pub fn note_emptied(&mut self, databases: &[DbId]) {
-        if self.config().memory_insight {
-            let (insight, is_all) = (&self.env.engine.insight, self.occupied().is_empty());
-            for shard in self.locks.iter_mut() {
-                databases.iter().for_each(|&db| self.env.note_flush(shard, db));
+    pub fn note_emptied(&self, db: &mut Keyspace, databases: &[DbId]) {
+        if db.config().memory_insight {
+            let (sampler, is_all) = (&db.data.sampler, db.occupied().is_empty());
+            for shard in db.locks.iter_mut() {
+                databases.iter().for_each(|&id| shard.probe.note_flush(&db.env, id));
             }
-            self.catch_up(insight.lab.lock(), |lab| lab.forget(databases, is_all));
-            insight.reservoirs.forget_growth();
+            self.catch_up(db, self.lab.lock(), |lab| lab.forget(databases, is_all));
+            sampler.reservoirs.forget_growth();
             if is_all {
-                insight.queue.set_rate(Rate::ALL);
+                sampler.queue.set_rate(Rate::ALL);
             }
         }
     }

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 
 use ebb_store::{Place, TABLE_BYTES_PER_KEY, UnixMillis};
 
-use super::reservoir::{NAME_LEN, Use};
 use crate::keyspace::Keyspace;
+use crate::sampler::{NAME_LEN, Use};
 use crate::stats::Stat;
 
 /// With no more keys than this, all are seen.
@@ -54,68 +54,66 @@ fn prefix_of(name: &[u8], depth: usize) -> &[u8] {
     &name[..ends.take(depth).last().map_or(0, |index| index + 1)]
 }
 
-impl Keyspace<'_> {
-    /// Visits live keys of every database, each with what it stands for. It needs every shard.
-    fn survey(&mut self, mut visit: impl FnMut(&[u8], Option<UnixMillis>, Amount)) {
-        let total: usize = self.occupied().into_iter().map(|db| self.tally(db).keys).sum();
-        let mut places = Vec::<Place>::new();
-        for store in self.locks.iter_mut().map(|shard| &mut shard.store) {
-            for db in store.occupied().to_vec() {
-                let (keys, mut cursor) = (store.tally(db).keys, store.random_cursor(db, &mut self.env.rng));
-                store.sample(db, &mut cursor, false, (keys * SAMPLE).div_ceil(total), |place, _| places.push(place));
-                let keys = keys as f64 / places.len() as f64;
-                for place in places.drain(..).filter(|place| !place.is_expired(self.env.now)) {
-                    let bytes = keys * (store.footprint(&place) + TABLE_BYTES_PER_KEY) as f64;
-                    visit(store.key(&place), place.deadline(), Amount { keys, bytes });
-                }
+/// Visits live keys of every database, each with what it stands for. It needs every shard.
+fn survey(keyspace: &mut Keyspace, mut visit: impl FnMut(&[u8], Option<UnixMillis>, Amount)) {
+    let total: usize = keyspace.occupied().into_iter().map(|db| keyspace.tally(db).keys).sum();
+    let mut places = Vec::<Place>::new();
+    for store in keyspace.locks.iter_mut().map(|shard| &mut shard.store) {
+        for db in store.occupied().to_vec() {
+            let (keys, mut cursor) = (store.tally(db).keys, store.random_cursor(db, &mut keyspace.env.rng));
+            store.sample(db, &mut cursor, false, (keys * SAMPLE).div_ceil(total), |place, _| places.push(place));
+            let keys = keys as f64 / places.len() as f64;
+            for place in places.drain(..).filter(|place| !place.is_expired(keyspace.env.now)) {
+                let bytes = keys * (store.footprint(&place) + TABLE_BYTES_PER_KEY) as f64;
+                visit(store.key(&place), place.deadline(), Amount { keys, bytes });
             }
         }
     }
+}
 
-    /// The largest first.
-    pub fn prefixes(&mut self, depth: usize) -> Vec<(Vec<u8>, Prefix)> {
-        let mut prefixes = BTreeMap::<Vec<u8>, Prefix>::new();
-        let mut count = |name: &[u8], add: &dyn Fn(&mut Prefix)| match prefixes.get_mut(prefix_of(name, depth)) {
-            Some(prefix) => add(prefix),
-            None => add(prefixes.entry(prefix_of(name, depth).into()).or_default()),
-        };
-        self.survey(|name, deadline, amount| {
-            count(name, &|prefix| {
-                prefix.held += amount;
-                prefix.keys_with_ttl += deadline.map_or(0.0, |_| amount.keys);
-            });
+/// The largest first.
+pub fn prefixes(keyspace: &mut Keyspace, depth: usize) -> Vec<(Vec<u8>, Prefix)> {
+    let mut prefixes = BTreeMap::<Vec<u8>, Prefix>::new();
+    let mut count = |name: &[u8], add: &dyn Fn(&mut Prefix)| match prefixes.get_mut(prefix_of(name, depth)) {
+        Some(prefix) => add(prefix),
+        None => add(prefixes.entry(prefix_of(name, depth).into()).or_default()),
+    };
+    survey(keyspace, |name, deadline, amount| {
+        count(name, &|prefix| {
+            prefix.held += amount;
+            prefix.keys_with_ttl += deadline.map_or(0.0, |_| amount.keys);
         });
-        self.env.engine.insight.reservoirs.visit(|kind, name, uses| {
-            count(name, &|prefix| match kind {
-                Use::Hit => prefix.hits += uses,
-                Use::Eviction => (prefix.evictions, prefix.growth) = (prefix.evictions + uses, prefix.growth - uses),
-                Use::Creation => prefix.growth += uses,
-                Use::Deletion => prefix.growth -= uses,
-            });
+    });
+    keyspace.data.sampler.reservoirs.visit(|kind, name, uses| {
+        count(name, &|prefix| match kind {
+            Use::Hit => prefix.hits += uses,
+            Use::Eviction => (prefix.evictions, prefix.growth) = (prefix.evictions + uses, prefix.growth - uses),
+            Use::Creation => prefix.growth += uses,
+            Use::Deletion => prefix.growth -= uses,
         });
-        // The totals are known exactly.
-        let scale = |stat, of: fn(&Prefix) -> f64| {
-            self.env.engine.stats.total(stat) as f64 / prefixes.values().map(of).sum::<f64>().max(1.0)
-        };
-        let (hits, evictions) = (scale(Stat::Hits, |it| it.hits), scale(Stat::EvictedKeys, |it| it.evictions));
-        let mut prefixes: Vec<_> = prefixes.into_iter().collect();
-        prefixes.iter_mut().for_each(|(_, it)| (it.hits, it.evictions) = (it.hits * hits, it.evictions * evictions));
-        prefixes.retain(|(_, it)| it.held.keys + it.hits + it.evictions > 0.0);
-        prefixes.sort_by(|(_, a), (_, b)| b.held.bytes.total_cmp(&a.held.bytes));
-        prefixes
-    }
+    });
+    // The totals are known exactly.
+    let scale = |stat, of: fn(&Prefix) -> f64| {
+        keyspace.env.server.stats.total(stat) as f64 / prefixes.values().map(of).sum::<f64>().max(1.0)
+    };
+    let (hits, evictions) = (scale(Stat::Hits, |it| it.hits), scale(Stat::EvictedKeys, |it| it.evictions));
+    let mut prefixes: Vec<_> = prefixes.into_iter().collect();
+    prefixes.iter_mut().for_each(|(_, it)| (it.hits, it.evictions) = (it.hits * hits, it.evictions * evictions));
+    prefixes.retain(|(_, it)| it.held.keys + it.hits + it.evictions > 0.0);
+    prefixes.sort_by(|(_, a), (_, b)| b.held.bytes.total_cmp(&a.held.bytes));
+    prefixes
+}
 
-    /// What expires within so many seconds and no sooner span; and last, with none, what expires later still.
-    pub fn upcoming_expiries(&mut self) -> Vec<(Option<i64>, Amount)> {
-        let ends = HORIZONS.into_iter().map(Some).chain([None]);
-        let (mut spans, now): (Vec<_>, _) = (ends.map(|end| (end, Amount::default())).collect(), self.now());
-        self.survey(|_, deadline, amount| {
-            if let Some(deadline) = deadline {
-                spans[HORIZONS.partition_point(|seconds| seconds * 1000 < deadline.0 - now.0)].1 += amount;
-            }
-        });
-        spans
-    }
+/// What expires within so many seconds and no sooner span; and last, with none, what expires later still.
+pub fn upcoming_expiries(keyspace: &mut Keyspace) -> Vec<(Option<i64>, Amount)> {
+    let ends = HORIZONS.into_iter().map(Some).chain([None]);
+    let (mut spans, now): (Vec<_>, _) = (ends.map(|end| (end, Amount::default())).collect(), keyspace.now());
+    survey(keyspace, |_, deadline, amount| {
+        if let Some(deadline) = deadline {
+            spans[HORIZONS.partition_point(|seconds| seconds * 1000 < deadline.0 - now.0)].1 += amount;
+        }
+    });
+    spans
 }
 
 #[cfg(test)]

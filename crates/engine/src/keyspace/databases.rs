@@ -3,8 +3,8 @@
 use ebb_store::{DbId, Place, Tally};
 
 use super::{Keyspace, Look};
+use crate::beacon::ShardId;
 use crate::error::{Result, err};
-use crate::shard::ShardId;
 use crate::stats::Stat;
 use crate::weighted;
 
@@ -26,9 +26,9 @@ impl Keyspace<'_> {
         databases
     }
 
-    pub fn flush(&mut self, databases: &[DbId]) {
+    /// A server's flush is `Engine::flush`, which minds snapshots and insight too.
+    pub fn empty(&mut self, databases: &[DbId]) {
         self.env.effects.has_changed = true;
-        self.save_before_flush(databases);
         for &db in databases {
             self.env.stats.add(Stat::Changes, self.tally(db).keys as u64);
             self.signal_observed(db, &[db]);
@@ -39,10 +39,10 @@ impl Keyspace<'_> {
             }
         }
         self.invalidate_all();
-        self.note_emptied(databases);
     }
 
-    pub fn swap(&mut self, a: DbId, b: DbId) {
+    /// The same holds for `Engine::swap`.
+    pub fn exchange(&mut self, a: DbId, b: DbId) {
         if a != b {
             self.signal_observed(a, &[a, b]);
             self.signal_observed(b, &[a, b]);
@@ -53,21 +53,25 @@ impl Keyspace<'_> {
             }
             self.env.effects.has_changed = true;
             self.invalidate_all();
-            self.note_emptied(&[a, b]);
         }
         self.env.stats.add(Stat::Changes, 1);
+    }
+
+    fn invalidate_all(&mut self) {
+        let observers = self.locks.iter_mut().map(|shard| &mut shard.observers);
+        self.data.audience.trackers.invalidate_all(&mut self.env, observers);
     }
 
     /// Signals each key that is watched or waited for in `db`, if any of `holders` has it.
     fn signal_observed(&mut self, db: DbId, holders: &[DbId]) {
         for shard in self.locks.iter_mut() {
             for name in shard.observers.keys_in(db) {
-                let key = self.env.engine.hasher.key(&name);
+                let key = self.env.server.hasher.key(&name);
                 // A key that is dead in the other database does not arrive, so that is no change.
                 let counts = |place: Place| place.db == db || !place.is_expired(self.env.now);
                 if holders.iter().any(|&holder| shard.store.find(holder, key).is_some_and(counts)) {
                     shard.observers.break_watches(db, &name);
-                    self.env.wake_waiters(&shard.observers, db, &name);
+                    self.hooks.signals.wake_waiters(&mut self.env, &shard.observers, db, &name);
                 }
             }
         }
@@ -77,7 +81,7 @@ impl Keyspace<'_> {
     ///
     /// A cursor is a shard and a position in hash space, so it survives any change to the tables.
     pub fn scan(&mut self, cursor: u64, mut visit: impl FnMut(&[u8], &Place)) -> u64 {
-        let (db, shards) = (self.env.db, self.env.engine.shards.len() as u64);
+        let (db, shards) = (self.env.db, self.env.server.shards() as u64);
         let (mut shard, mut position) = (cursor >> 32, cursor as u32);
         let is_empty = |shard: u64| self.locks.get(ShardId(shard as usize)).store.tally(db).keys == 0;
         while shard < shards && is_empty(shard) {

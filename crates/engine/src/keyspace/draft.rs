@@ -2,7 +2,8 @@
 
 use ebb_store::{BodyMut, Key, Kind, Parcel, Stamp, UnixMillis};
 
-use super::{Env, Keyspace, Look};
+use super::{Keyspace, Look};
+use crate::env::Env;
 use crate::error::Result;
 
 impl Keyspace<'_> {
@@ -41,7 +42,7 @@ impl Keyspace<'_> {
         deadline: Option<UnixMillis>,
         fill: impl FnOnce(&Env, BodyMut) -> Result,
     ) -> Result<Parcel> {
-        let (engine, db) = (self.env.engine, self.env.db);
+        let (engine, db) = (self.env.server, self.env.db);
         let shard = self.locks.get_mut(engine.shard_of(key.hash));
         let (store, mut name) = (&mut shard.store, self.env.rng.u64(..).to_le_bytes());
         while store.find(db, engine.hasher.key(&name)).is_some() {

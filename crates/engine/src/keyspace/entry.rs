@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use ebb_store::{Body, BodyMut, DbId, Key, Kind, OutOfMemory, Parcel, Place, Store, UnixMillis};
 
-use super::{Env, Look, touch};
+use super::{Hooks, Look, touch};
+use crate::access::Access;
 use crate::client::ClientId;
 use crate::command::Flags;
 use crate::config::Events;
+use crate::env::Env;
 use crate::error::{Error, Result};
-use crate::eviction::Access;
 use crate::rules::{Class, Handling};
 use crate::shard::Shard;
 use crate::stats::Stat;
@@ -46,6 +47,7 @@ enum Author {
 pub struct Entry<'a, 'e> {
     shard: &'a mut Shard,
     env: &'a mut Env<'e>,
+    hooks: &'a mut Hooks<'e>,
     db: DbId,
     key: Key<'a>,
     /// The key is out of the census until the guard is dropped.
@@ -67,17 +69,31 @@ impl<'a, 'e> Entry<'a, 'e> {
     pub(super) fn new(
         shard: &'a mut Shard,
         env: &'a mut Env<'e>,
+        hooks: &'a mut Hooks<'e>,
         db: DbId,
         key: Key<'a>,
         place: Option<Place>,
     ) -> Self {
         // The rare calls get copies, so that the place stays in registers.
-        let place = place.map(|place| env.save_if_unsaved(shard, place));
+        let place = place.map(|place| shard.save_if_unsaved(env, place));
         let class = if shard.census.is_some() { shard.leave_census(key, { place }.as_ref()) } else { Class::default() };
         let was = place.map(|place| place.kind());
-        let (kind, author) = (was.unwrap_or(Kind::String), Author::Client);
-        let (value_changed, did, event, more_events) = Default::default();
-        Self { shard, env, db, key, class, place, was, kind, value_changed, did, author, event, more_events }
+        Self {
+            shard,
+            env,
+            hooks,
+            db,
+            key,
+            class,
+            place,
+            was,
+            kind: was.unwrap_or(Kind::String),
+            value_changed: false,
+            did: Did::empty(),
+            author: Author::Client,
+            event: None,
+            more_events: Vec::new(),
+        }
     }
 
     #[inline(always)]
@@ -108,7 +124,7 @@ impl<'a, 'e> Entry<'a, 'e> {
 
     /// Runs the commands that wait for the key again, which [`Entry::bookkeeping`] alone does not.
     pub fn wake_waiters(&mut self) {
-        self.env.wake_waiters(&self.shard.observers, self.db, self.key.name);
+        self.hooks.signals.wake_waiters(self.env, &self.shard.observers, self.db, self.key.name);
     }
 
     /// Marks the change as one that WATCH, client-side caches and waiters ignore, such as one to a consumer group.
@@ -135,11 +151,7 @@ impl<'a, 'e> Entry<'a, 'e> {
 
     /// Counts the lookup as a hit or miss, for a command that also returns the value.
     pub fn count_as_read(&mut self) {
-        self.env.stats.add(if self.exists() { Stat::Hits } else { Stat::Misses }, 1);
-        self.env.sample_read(self.shard, self.db, self.key, Look::Read, self.place.is_some());
-        if !self.exists() {
-            self.env.notify(Events::MISS, "keymiss", self.db, self.key.name);
-        }
+        self.hooks.count_read(self.env, self.shard, self.db, self.key, Look::Read, self.place.is_some());
     }
 
     #[inline(always)]
@@ -202,8 +214,10 @@ impl<'a, 'e> Entry<'a, 'e> {
         self.shard.learner.iter_mut().for_each(|learner| learner.expect(self.db, self.key.hash));
         let stamp = self.env.stamper.fresh();
         let place = self.place.insert(self.shard.store.insert(self.db, self.key, kind, value, deadline, stamp)?);
-        if self.shard.learner.is_some() {
-            self.env.recall(self.shard, self.key.hash, place);
+        if let Some(learner) = &mut self.shard.learner
+            && learner.recall(self.env, &mut self.shard.store, self.key.hash, place)
+        {
+            self.shard.evictors.all.forget();
         }
         Ok(())
     }
@@ -276,7 +290,7 @@ impl<'a, 'e> Entry<'a, 'e> {
 
     /// An empty collection in place of whatever was there, with room for about `bytes`, as for SUNIONSTORE.
     pub fn overwrite(&mut self, kind: Kind, bytes: usize) -> Result<BodyMut<'_>> {
-        self.env.engine.memory.pool.reserve(bytes)?;
+        self.env.server.memory.pool.reserve(bytes)?;
         self.store(kind, &[], None)?;
         self.did |= Did::REPLACE;
         self.collection_or_new(kind)
@@ -367,11 +381,13 @@ impl<'a, 'e> Entry<'a, 'e> {
             _ if self.value_changed && self.env.command.is(Flags::LOGS_STATE) => Some(Handling::Restated),
             _ => Some(Handling::Accessed),
         };
-        handling.inspect(|&handling| self.env.apply_times(self.shard, self.class, place, handling));
         let census = self.shard.census.as_mut().expect("the key has a class");
+        handling.inspect(|&handling| {
+            census.rules.apply_times(self.env, &mut self.shard.store, self.class, place, handling)
+        });
         census.enter(&mut self.shard.store, self.key, self.class, place);
         if census.rules.get(self.class).excess() > 0 && !self.env.is_playback {
-            self.env.overruns.add(&census.rules, self.class, self.shard.store.footprint(place));
+            self.hooks.overruns.add(&census.rules, self.class, self.shard.store.footprint(place));
             self.env.has_chores = true;
         }
     }
@@ -382,17 +398,17 @@ impl<'a, 'e> Entry<'a, 'e> {
         match self.author {
             Author::Server => {}
             _ if !self.env.command.is(Flags::LOGS_STATE) => self.env.effects.has_changed = true,
-            _ if self.exists() && !self.value_changed => self.env.log_deadline(db, name, self.deadline()),
-            _ => self.env.log_key(&self.shard.store, db, name, self.place.as_ref()),
+            _ if self.exists() && !self.value_changed => self.env.effects.log_deadline(db, name, self.deadline()),
+            _ => self.env.effects.log_key(&self.shard.store, db, name, self.place.as_ref()),
         }
     }
 
     fn announce(&mut self) {
         let Self { db, key: Key { name, .. }, was, kind, did, .. } = *self;
-        let (exists, env) = (self.place.is_some(), &mut *self.env);
+        let (exists, env, signals) = (self.place.is_some(), &mut *self.env, &mut self.hooks.signals);
         match self.author {
-            Author::Client | Author::Uncounted => env.signal(&mut self.shard.observers, db, name, env.client),
-            Author::Server => env.signal(&mut self.shard.observers, db, name, ClientId::NONE),
+            Author::Client | Author::Uncounted => signals.signal(env, &mut self.shard.observers, db, name, env.client),
+            Author::Server => signals.signal(env, &mut self.shard.observers, db, name, ClientId::NONE),
             Author::Bookkeeping => {}
         }
         let class = if did.contains(Did::CARRY) { Events::GENERIC } else { class_of(kind) };
@@ -401,7 +417,7 @@ impl<'a, 'e> Entry<'a, 'e> {
         let (expires, is_first) = (exists && did.contains(Did::EXPIRE), env.command.is(Flags::EXPIRE_EVENT_FIRST));
         let mut notify = |applies: bool, class, event: &str| {
             if applies && !event.is_empty() {
-                env.notify(class, event, db, name);
+                signals.notify(env, class, event, db, name);
             }
         };
         notify(exists && (was.is_none() || did.contains(Did::CARRY)), Events::NEW, "new");
@@ -451,11 +467,11 @@ impl Drop for Entry<'_, '_> {
             _ => {}
         }
         if self.place.is_none() {
-            self.env.sample_absence(self.shard, self.db, self.key, self.was.is_some());
+            self.hooks.sampler.absence(self.env, &mut self.shard.probe, self.db, self.key, self.was.is_some());
         } else if changed {
-            self.env.sample_write(self.shard, self.db, self.key, self.was.is_none());
+            self.hooks.sampler.write(self.env, &self.shard.store, self.db, self.key, self.was.is_none());
         }
-        if changed && self.env.is_logging() {
+        if changed && self.env.effects.is_logging() {
             self.log();
         }
         if self.shard.census.is_some() {
@@ -464,7 +480,7 @@ impl Drop for Entry<'_, '_> {
         self.env.ledger.grow(self.shard.account());
         if changed {
             self.env.stats.add(Stat::Changes, u64::from(self.author != Author::Uncounted));
-            if self.env.is_observed(&self.shard.observers) {
+            if self.shard.observers.may_care(self.env) {
                 self.announce();
             }
         }

@@ -7,7 +7,8 @@ use ebb_collections::HashMut;
 use ebb_resp::OwnedRequest;
 use ebb_store::{Key, Kind, Place};
 
-use super::{Entry, Env};
+use super::{Entry, Hooks};
+use crate::env::Env;
 use crate::shard::Shard;
 use crate::stats::Stat;
 
@@ -17,9 +18,16 @@ pub const STEP: usize = 64;
 pub const LOOKUP_STEP: usize = 512;
 
 /// Removes up to `most` members that are past their deadlines.
-pub fn expire(shard: &mut Shard, env: &mut Env, key: Key, place: Place, most: usize) {
-    let (now, is_logging, mut names) = (env.now, env.is_logging(), OwnedRequest::default());
-    let mut entry = Entry::new(shard, env, place.db, key, Some(place));
+pub(super) fn expire<'e>(
+    shard: &mut Shard,
+    env: &mut Env<'e>,
+    hooks: &mut Hooks<'e>,
+    key: Key,
+    place: Place,
+    most: usize,
+) {
+    let (now, is_logging, mut names) = (env.now, env.effects.is_logging(), OwnedRequest::default());
+    let mut entry = Entry::new(shard, env, hooks, place.db, key, Some(place));
     let hash = entry.by_the_server().event("hexpired").collection(Kind::Hash).ok().flatten();
     let goes = |name: &[u8]| _ = is_logging.then(|| names.push(name));
     let removed = hash.map_or(0, |body| HashMut::at(body, now).expire(most, goes));
@@ -29,5 +37,5 @@ pub fn expire(shard: &mut Shard, env: &mut Env, key: Key, place: Place, most: us
     }
     drop(entry);
     env.stats.add(Stat::ExpiredFields, removed as u64);
-    env.log_own(place.db, &[b"HDEL", key.name], names.as_request().iter());
+    env.effects.log_own(place.db, &[b"HDEL", key.name], names.as_request().iter());
 }

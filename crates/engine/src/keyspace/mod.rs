@@ -3,31 +3,66 @@
 //! There is one lookup, which applies lazy expiry, and one write guard, [`Entry`], which does all that a change
 //! entails. A handler cannot forget expiry, events, WATCH, waiters or the accounts, because it never mentions them.
 
-mod announce;
 mod databases;
+mod dataset;
 mod draft;
 mod entry;
-mod env;
+mod eviction;
+mod expiry;
+mod feeds;
 mod members;
+mod observed;
+mod quotas;
 mod removal;
+mod room;
+mod rules;
 
+pub use dataset::{Dataset, ShardHint};
 pub use entry::Entry;
-pub use env::Env;
-pub use removal::{Removal, reclaim};
+pub use expiry::SampledCycle;
 
 use ebb_store::{Body, DbId, Key, Kind, Place, UnixMillis};
 
+use self::quotas::Overruns;
+use crate::access::Access;
+pub use crate::access::Look;
+use crate::beacon::ShardId;
+use crate::command::Call;
 use crate::config::{Config, Events};
-use crate::engine::Engine;
+use crate::env::Env;
 use crate::error::{Error, Result};
-use crate::eviction::Access;
-use crate::gate::Gate;
-use crate::shard::{Locks, Shard, ShardId};
+use crate::observers::Signals;
+use crate::rules::Departed;
+use crate::sampler::Sampler;
+use crate::shard::{Locks, Shard};
 use crate::stats::Stat;
 
+/// One worker's way to the keys.
 pub struct Keyspace<'e> {
+    pub data: &'e Dataset,
     pub locks: Locks<'e>,
     pub env: Env<'e>,
+    hooks: Hooks<'e>,
+}
+
+/// The features outside a shard that hear of what happens to its keys.
+struct Hooks<'e> {
+    signals: Signals<'e>,
+    sampler: &'e Sampler,
+    departed: Departed,
+    overruns: Overruns,
+}
+
+impl Hooks<'_> {
+    /// Counts a hit or miss.
+    #[inline(always)]
+    fn count_read(&self, env: &mut Env, shard: &Shard, db: DbId, key: Key, look: Look, is_hit: bool) {
+        env.stats.add(if is_hit { Stat::Hits } else { Stat::Misses }, 1);
+        self.sampler.read(env, &shard.store, db, key, look, is_hit);
+        if !is_hit {
+            self.signals.notify(env, Events::MISS, "keymiss", db, key.name);
+        }
+    }
 }
 
 /// A key that was found. Several can be held at once, until the next write.
@@ -44,20 +79,15 @@ impl Found {
     }
 }
 
-/// What a lookup counts as.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Look {
-    /// A hit or miss, and an access.
-    Read,
-    /// A hit or miss, as for EXISTS and TTL.
-    Inspect,
-    /// Nothing, as for a check before a write.
-    Peek,
-}
-
 impl<'e> Keyspace<'e> {
-    pub fn new(engine: &'e Engine, worker: usize) -> Self {
-        Self { locks: Locks::new(engine), env: Env::new(engine, worker) }
+    pub fn new(data: &'e Dataset, worker: usize) -> Self {
+        let hooks = Hooks {
+            signals: Signals::new(&data.audience),
+            sampler: &data.sampler,
+            departed: Departed::default(),
+            overruns: Overruns::default(),
+        };
+        Self { data, locks: data.locks(), env: Env::new(&data.server, worker), hooks }
     }
 
     #[inline]
@@ -90,13 +120,13 @@ impl<'e> Keyspace<'e> {
 
     /// A key that is not among the arguments. The command must hold every shard.
     pub fn key<'a>(&self, name: &'a [u8]) -> Key<'a> {
-        self.env.engine.hasher.key(name)
+        self.env.server.hasher.key(name)
     }
 
     /// Starts fetching keys that are about to be looked up, so that their cache misses overlap.
     pub fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a Key<'a>> + Clone) {
-        let engine = self.env.engine;
-        let bucket = |key: &Key| engine.hint(self.env.db, key.hash);
+        let server = self.env.server;
+        let bucket = |key: &Key| server.hint(self.env.db, key.hash);
         keys.clone().filter_map(bucket).for_each(|hint| hint.fetch());
         keys.filter_map(bucket).for_each(|hint| hint.record().fetch());
     }
@@ -108,24 +138,21 @@ impl<'e> Keyspace<'e> {
 
     #[inline(always)]
     pub fn find_in(&mut self, db: DbId, key: Key, look: Look) -> Option<Found> {
-        let id = self.env.engine.shard_of(key.hash);
+        let id = self.env.server.shard_of(key.hash);
         let (shard, env) = (self.locks.get_mut(id), &mut self.env);
-        let Some(mut place) = lookup(shard, env, db, key) else {
+        let Some(mut place) = lookup(shard, env, &mut self.hooks, db, key) else {
             if look != Look::Peek {
-                env.stats.add(Stat::Misses, 1);
-                env.sample_read(shard, db, key, look, false);
-                env.notify(Events::MISS, "keymiss", db, key.name);
+                self.hooks.count_read(env, shard, db, key, look, false);
             }
             return None;
         };
         if look != Look::Peek {
-            env.stats.add(Stat::Hits, 1);
-            env.sample_read(shard, db, key, look, true);
+            self.hooks.count_read(env, shard, db, key, look, true);
         }
         if look == Look::Read {
             touch(shard, env, &mut place, Access::Read);
             if shard.census.as_ref().is_some_and(|census| census.rules.slides) {
-                env.slide(shard, key, &mut place);
+                shard.slide(env, key, &mut place);
             }
         }
         Some(Found { shard: id, place })
@@ -161,46 +188,60 @@ impl<'e> Keyspace<'e> {
 
     #[inline(always)]
     pub fn write_in<'a>(&'a mut self, db: DbId, key: Key<'a>) -> Entry<'a, 'e> {
-        let shard = self.locks.get_mut(self.env.engine.shard_of(key.hash));
-        let place = lookup(shard, &mut self.env, db, key);
-        Entry::new(shard, &mut self.env, db, key, place)
+        let shard = self.locks.get_mut(self.env.server.shard_of(key.hash));
+        let place = lookup(shard, &mut self.env, &mut self.hooks, db, key);
+        Entry::new(shard, &mut self.env, &mut self.hooks, db, key, place)
     }
 
-    /// Ends a stretch of work: unlocks, hands on what was logged, and tells other workers what they need to know.
+    /// The shard of a key, which must be held.
+    #[inline(always)]
+    pub fn shard(&self, key: Key) -> &Shard {
+        self.locks.get(self.env.server.shard_of(key.hash))
+    }
+
+    #[inline(always)]
+    fn shard_mut(&mut self, key: Key) -> &mut Shard {
+        self.locks.get_mut(self.env.server.shard_of(key.hash))
+    }
+
+    pub fn signals(&mut self) -> &mut Signals<'e> {
+        &mut self.hooks.signals
+    }
+
     #[inline]
-    pub fn let_go(&mut self) {
-        self.env.send_broadcasts();
-        self.locks.release();
-        if self.env.engine.gate().contains(Gate::APPENDING) {
-            self.env.engine.flush_aof(&self.env.config);
-        }
-        if std::mem::take(&mut self.env.effects.has_streamed) {
-            self.env.spread_stream();
-        }
-        self.env.settle();
-        self.wake_others();
+    pub fn send_broadcasts(&mut self) {
+        self.hooks.signals.send_broadcasts(&mut self.env);
     }
 
-    /// Does what must wait for the end of a command, an EXEC or a script.
-    pub fn do_chores(&mut self) {
-        self.trim_quotas();
-        self.env.has_chores = false;
-        self.serve_waiters();
-        self.trim_tracking();
-        if self.env.engine.steward.is_called() {
-            _ = self.run_steward();
+    /// Wakes the workers that were given a connection to serve, or a deadline earlier than they knew of.
+    #[inline]
+    pub fn wake_others(&mut self) {
+        let server = self.env.server;
+        self.env.wake_others();
+        for shard in std::mem::take(&mut self.locks.hastened) {
+            server.wake_by(server.keeper(shard), server.beacon(shard).due());
         }
-        if self.env.engine.memory.take_lowered() {
-            // What one slice can do is done before the next command, so a small data set fits at once.
-            let _ = self.lower_ceiling();
+    }
+
+    /// Logs the command that has just run, unless it changed nothing or has logged itself.
+    pub fn log_call(&mut self, &Call { command, request, .. }: &Call, has_failed: bool) {
+        let has_changed = std::mem::take(&mut self.env.effects.has_changed);
+        if has_changed && has_failed {
+            // The system ran out of memory part of the way through, which a replica would not.
+            for (name, _) in command.keys_in(request) {
+                let (key, db) = (self.key(name), self.env.db);
+                let store = &self.locks.get(self.env.server.shard_of(key.hash)).store;
+                self.env.effects.log_key(store, db, name, store.find(db, key).as_ref());
+            }
+        } else if has_changed && !self.env.effects.is_told() {
+            self.env.log(&[command.name_to_log(request)], request.skip(1).iter());
         }
-        self.tend_insight();
     }
 }
 
 /// The one lookup. No command sees a key past its deadline. For a hash's fields, see [`members`].
 #[inline(always)]
-fn lookup(shard: &mut Shard, env: &mut Env, db: DbId, key: Key) -> Option<Place> {
+fn lookup<'e>(shard: &mut Shard, env: &mut Env<'e>, hooks: &mut Hooks<'e>, db: DbId, key: Key) -> Option<Place> {
     // A loop, so that the place comes from one spot and stays in registers.
     let mut is_checked = false;
     loop {
@@ -209,7 +250,7 @@ fn lookup(shard: &mut Shard, env: &mut Env, db: DbId, key: Key) -> Option<Place>
             return Some(place);
         }
         is_checked = true;
-        removal::expire_on_lookup(shard, env, db, key)?;
+        hooks.expire_on_lookup(env, shard, db, key)?;
     }
 }
 

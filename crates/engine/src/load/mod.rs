@@ -42,24 +42,24 @@ impl Engine {
         let (config, mut playback) = (self.config(), Playback::new(self));
         if let Some(address) = &config.replicaof {
             playback.hold_all();
-            playback.db.follow(address.clone());
+            self.follow(&mut playback.db, address.clone());
             playback.let_go();
         }
-        if let Some(disk) = self.host.disk() {
-            Startup { playback, disk, reported: self.host.uptime() }.run(&config)?;
+        if let Some(disk) = self.server.host.disk() {
+            Startup { playback, disk, reported: self.server.host.uptime() }.run(&config)?;
         } else {
             playback.hold_all().declare_rules();
             playback.let_go();
         }
         self.files.has_started.store(true, Relaxed);
-        self.set_gate(Gate::LOADING, false);
+        self.server.set_gate(Gate::LOADING, false);
         self.settle_thread();
         Ok(())
     }
 
     /// Loads one file as at startup, and changes nothing on disk. Returns what is worth saying of it.
     pub fn check(&self, disk: &dyn Disk, path: &Path) -> io::Result<String> {
-        let mut startup = Startup { playback: Playback::new(self), disk, reported: self.host.uptime() };
+        let mut startup = Startup { playback: Playback::new(self), disk, reported: self.server.host.uptime() };
         let paths = match path.extension().is_some_and(|extension| extension == "manifest") {
             true => {
                 let manifest = Manifest::read(disk, path)?.ok_or(ErrorKind::NotFound.into()).map_err(about(path))?;
@@ -74,18 +74,11 @@ impl Engine {
         let keys: usize = db.occupied().into_iter().map(|id| db.tally(id).keys).sum();
         Ok(format!("{keys} keys{}", torn.unwrap_or_default()))
     }
-
-    pub(crate) fn start_progress(&self, total: u64) {
-        let progress = &self.files.progress;
-        progress.started_micros.store(self.host.unix_micros() as u64, Relaxed);
-        progress.total.store(total, Relaxed);
-        progress.done.store(0, Relaxed);
-    }
 }
 
 impl Startup<'_> {
     fn run(mut self, config: &Config) -> io::Result<()> {
-        let (engine, start, snapshot) = (self.playback.db.env.engine, self.reported, Path::new(&config.dbfilename));
+        let (engine, start, snapshot) = (self.playback.engine, self.reported, Path::new(&config.dbfilename));
         // A folder that cannot be written to is no reason not to serve. It shows when a save fails.
         if !config.save.points.is_empty() {
             claim(self.disk, snapshot)
@@ -93,38 +86,39 @@ impl Startup<'_> {
         }
         let has_aof = config.appendonly && self.load_aof(config)?;
         if !has_aof && if_present(self.disk.read(snapshot)).map_err(about(snapshot))?.is_some() {
-            engine.start_progress(self.len(snapshot)?);
+            engine.files.start_progress(self.len(snapshot)?);
             if let Some(bookmark) = self.load_file(snapshot, true)?.bookmark.filter(|it| it.id.len() == 40) {
-                self.playback.hold_all().env.resume_history(bookmark);
+                self.playback.hold_all();
+                engine.replication.resume_history(bookmark);
             }
         }
 
         let db = self.playback.hold_all();
         let keys: usize = db.occupied().into_iter().map(|id| db.tally(id).keys).sum();
-        engine.files.tasks.lock().changes_saved = engine.stats.total(Stat::Changes);
-        engine.set_gate(Gate::PARTIAL, false);
+        engine.files.tasks.lock().changes_saved = engine.server.stats.total(Stat::Changes);
+        engine.server.set_gate(Gate::PARTIAL, false);
         db.env.is_playback = false;
         db.refresh();
         db.declare_rules();
-        for (shard, _) in engine.beacons() {
+        for (shard, _) in engine.server.beacons() {
             db.locks.publish();
             while db.tend_census(shard).unwrap_or(false) {
-                db.let_go();
+                engine.let_go(db);
             }
             while db.expire_due(shard).unwrap_or(false) {
-                db.let_go();
+                engine.let_go(db);
             }
         }
-        db.let_go();
-        let (expired, mut tasks) = (engine.stats.total(Stat::ExpiredKeys), engine.files.tasks.lock());
+        engine.let_go(db);
+        let (expired, mut tasks) = (engine.server.stats.total(Stat::ExpiredKeys), engine.files.tasks.lock());
         (tasks.keys_loaded, tasks.keys_expired_at_load) = ((keys as u64).saturating_sub(expired), expired);
         if keys > 0 {
-            let millis = (engine.host.uptime() - start).millis();
+            let millis = (engine.server.host.uptime() - start).millis();
             tracing::info!("DB loaded in {millis} ms: {} keys, and {expired} that had expired", tasks.keys_loaded);
         }
         drop(tasks);
-        engine.memory.set_limit(config);
-        engine.stats.reset();
+        engine.server.memory.set_limit(config);
+        engine.server.stats.reset();
         if config.appendonly { self.complete_aof() } else { Ok(()) }
     }
 
@@ -174,7 +168,7 @@ impl Startup<'_> {
             disk.append(path).and_then(|file| file.sync()).map_err(about(path))?;
         }
         if let Some(last) = paths.last().filter(|_| manifest.is_some_and(|manifest| !manifest.increments.is_empty())) {
-            self.playback.db.env.engine.resume_aof(disk.append(last).map_err(about(last))?, size);
+            self.playback.engine.files.resume_aof(disk.append(last).map_err(about(last))?, size);
         }
         Ok(true)
     }
@@ -183,7 +177,7 @@ impl Startup<'_> {
     fn load_all(&mut self, paths: &[PathBuf]) -> io::Result<(u64, Option<(PathBuf, u64)>)> {
         let sizes = paths.iter().map(|path| self.len(path)).collect::<io::Result<Vec<_>>>()?;
         let size = sizes.iter().sum();
-        self.playback.db.env.engine.start_progress(size);
+        self.playback.engine.files.start_progress(size);
         for (index, path) in paths.iter().enumerate() {
             let Some(offset) =
                 self.load_file(path, path.extension().is_some_and(|extension| extension == "rdb"))?.torn_at
@@ -224,7 +218,7 @@ impl Startup<'_> {
             }
             let mut commands = Commands::new(offset, Default::default());
             loop {
-                commands.run(&mut self.playback, &mut buffer, |_| true, |_, _| ()).map_err(io::Error::other)?;
+                commands.run(&mut self.playback, &mut buffer, || true, |_, _| ()).map_err(io::Error::other)?;
                 if self.fill(&mut buffer, &mut file)? {
                     contents.torn_at = commands.torn_tail(&mut buffer).map_err(io::Error::other)?;
                     return Ok(contents);
@@ -236,8 +230,8 @@ impl Startup<'_> {
 
     /// Returns whether the file has ended.
     fn fill(&mut self, buffer: &mut Buffer, file: &mut dyn Read) -> io::Result<bool> {
-        let (engine, read) = (self.playback.db.env.engine, buffer.fill(file)? as u64);
-        let (progress, now) = (&engine.files.progress, engine.host.uptime());
+        let (engine, read) = (self.playback.engine, buffer.fill(file)? as u64);
+        let (progress, now) = (&engine.files.progress, engine.server.host.uptime());
         let done = progress.done.fetch_add(read, Relaxed);
         if now >= self.reported + REPORT_EVERY {
             self.reported = now;
@@ -248,14 +242,14 @@ impl Startup<'_> {
 
     /// Gives the AOF a base, if it has none, before any write is accepted.
     fn complete_aof(&mut self) -> io::Result<()> {
-        let (engine, db) = (self.playback.db.env.engine, &mut self.playback.db);
+        let (engine, db) = (self.playback.engine, &mut self.playback.db);
         while !engine.files.aof.is_whole() {
             if let Some(fault) = engine.files.tasks.lock().rewrite.fault.clone() {
                 return Err(io::Error::other(fault));
             }
-            _ = db.run_steward();
-            engine.beacons().for_each(|(shard, _)| _ = db.step_snapshot(shard));
-            db.let_go();
+            _ = engine.run_steward(db);
+            engine.server.beacons().for_each(|(shard, _)| _ = engine.step_snapshot(db, shard));
+            engine.let_go(db);
             while engine.write_files() {}
         }
         Ok(())

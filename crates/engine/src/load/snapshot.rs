@@ -57,7 +57,7 @@ impl Loader {
             result = self.load_item(playback, &mut reader, bytes);
             loaded = if result.is_ok() { bytes.len() - reader.rest().len() } else { loaded };
         }
-        let Keyspace { locks, env } = &mut playback.db;
+        let Keyspace { locks, env, .. } = &mut playback.db;
         locks.iter_mut().for_each(|shard| env.ledger.grow(shard.account()));
         env.stats.add(Stat::Changes, self.keys - keys);
         self.checksum.add(&bytes[..loaded]);
@@ -129,9 +129,9 @@ impl Loader {
         if let Some(Ok(Item::Key { name, .. })) =
             string.as_ref().and(self.version).map(|version| reader.clone().item(version))
         {
-            db.env.engine.hint(self.db, db.key(&name).hash).inspect(|next| next.fetch());
+            db.env.server.hint(self.db, db.key(&name).hash).inspect(|next| next.fetch());
         }
-        let Shard { store, census, .. } = db.locks.get_mut(db.env.engine.shard_of(key.hash));
+        let Shard { store, census, .. } = db.locks.get_mut(db.env.server.shard_of(key.hash));
         if store.find(self.db, key).is_some() {
             return Err(Error::Damaged("the key comes twice").into());
         }

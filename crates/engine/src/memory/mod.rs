@@ -13,14 +13,12 @@
 //! its share comes off the line above it.
 
 mod meter;
-mod room;
 
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize, Ordering::Relaxed};
 
 use ebb_store::PagePool;
 
 pub use meter::Meter;
-pub use room::Ledger;
 
 use crate::config::{ClientMemory, Config, Order};
 use crate::host::Host;
@@ -89,6 +87,15 @@ impl Memory {
         self.lowered.store(is_gradual, Relaxed);
     }
 
+    #[inline]
+    pub fn ceiling(&self) -> usize {
+        self.ceiling.load(Relaxed)
+    }
+
+    pub fn lower_ceiling(&self, to: usize) {
+        self.ceiling.fetch_min(to, Relaxed);
+    }
+
     pub fn take_lowered(&self) -> bool {
         self.lowered.load(Relaxed) && self.lowered.swap(false, Relaxed)
     }
@@ -138,7 +145,7 @@ impl Memory {
     }
 
     /// By how much resident memory is past its line. Buffers past their own bound are no reason to evict.
-    fn resident_excess(&self, config: &Config) -> usize {
+    pub fn resident_excess(&self, config: &Config) -> usize {
         let ceiling = self.ceiling.load(Relaxed);
         let buffers = self.buffers.get().min(self.buffer_cap(config));
         // Buffers can grow at any moment, so some room for them is always kept.
@@ -177,6 +184,6 @@ impl Memory {
 }
 
 #[inline]
-fn limit(config: &Config) -> usize {
+pub fn limit(config: &Config) -> usize {
     if config.maxmemory == 0 { UNLIMITED } else { config.maxmemory.min(UNLIMITED) }
 }

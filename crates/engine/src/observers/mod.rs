@@ -2,8 +2,8 @@
 //!
 //! Each shard keeps the observers of its own keys under its own lock, so a change and its signal are one step.
 
+mod signals;
 mod tracking;
-mod waiters;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -12,11 +12,10 @@ use std::sync::atomic::AtomicBool;
 
 use ebb_store::DbId;
 
-pub use tracking::{Broadcasts, Trackers, Tracking};
-pub use waiters::{Goal, Ready, Wait, Waiter};
+pub use signals::{Audience, Signals};
 pub use watch::Watch;
 
-use crate::client::ClientId;
+use crate::client::{ClientId, Waiter};
 
 #[derive(Default)]
 pub struct Observers {
@@ -45,6 +44,29 @@ impl Observers {
 
     pub fn waited_keys(&self) -> impl Iterator<Item = &Queue<Arc<Waiter>>> {
         self.waited.0.values().flat_map(BTreeMap::values)
+    }
+
+    #[inline(always)]
+    pub fn has_waiters(&self) -> bool {
+        !self.waited.0.is_empty()
+    }
+
+    /// Whether a key of this name is waited for in any database.
+    pub fn is_waited_for(&self, name: &[u8]) -> bool {
+        self.waited.0.values().any(|keys| keys.contains_key(name))
+    }
+
+    /// Those who wait for a key, in order of arrival from the ticket `from` on.
+    pub fn waiters(&self, db: DbId, name: &[u8], from: u64) -> impl Iterator<Item = &Arc<Waiter>> {
+        self.waited.get(db, name).into_iter().flat_map(move |queue| queue.range(from..)).map(|(_, waiter)| waiter)
+    }
+
+    pub fn add_waiter(&mut self, name: &[u8], waiter: &Arc<Waiter>) {
+        self.waited.insert(waiter.db, name, waiter.ticket, waiter.clone());
+    }
+
+    pub fn remove_waiter(&mut self, name: &[u8], waiter: &Waiter) {
+        self.waited.remove(waiter.db, name, waiter.ticket);
     }
 
     pub fn tracked_items(&self) -> usize {

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use ebb_store::{DbId, Key};
+use ebb_store::DbId;
 
 use super::Observers;
-use crate::keyspace::{Keyspace, Look};
-use crate::shard::ShardSet;
+use crate::beacon::{ShardId, ShardSet};
+use crate::sync::{self, Mutex};
 
 /// One client's watched keys.
 pub struct Watch {
@@ -26,6 +26,18 @@ impl Watch {
         self.keys.len()
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = (DbId, &[u8])> {
+        self.keys.iter().map(|(db, name)| (*db, &**name))
+    }
+
+    /// Adds a key of `shard`, which has these observers.
+    pub fn add(&mut self, shard: ShardId, observers: &mut Observers, db: DbId, name: &[u8]) {
+        if observers.watched.insert(db, name, self.ticket, self.broken.clone()) {
+            self.keys.push((db, name.into()));
+            self.shards |= shard;
+        }
+    }
+
     pub fn is_broken(&self) -> bool {
         self.broken.load(Relaxed)
     }
@@ -35,35 +47,31 @@ impl Observers {
     pub fn break_watches(&self, db: DbId, name: &[u8]) {
         self.watched.get(db, name).into_iter().flatten().for_each(|(_, broken)| broken.store(true, Relaxed));
     }
+
+    pub fn remove_watch(&mut self, db: DbId, name: &[u8], watch: &Watch) {
+        self.watched.remove(db, name, watch.ticket);
+    }
 }
 
-impl Keyspace<'_> {
-    pub fn watch(&mut self, watch: &mut Watch, key: Key) {
-        // A key that is already dead goes now, so that its removal does not count as a change.
-        self.find(key, Look::Peek);
-        let (db, shard) = (self.env.db, self.env.engine.shard_of(key.hash));
-        if self.locks.get_mut(shard).observers.watched.insert(db, key.name, watch.ticket, watch.broken.clone()) {
-            watch.keys.push((db, key.name.into()));
-            watch.shards |= shard;
-        }
+/// Watches that ended while their shards were not held.
+#[derive(Default)]
+pub struct Abandoned {
+    watches: Mutex<Vec<Watch>>,
+    has_any: sync::AtomicBool,
+}
+
+impl Abandoned {
+    pub fn add(&self, watch: Watch) {
+        self.watches.lock().push(watch);
+        self.has_any.store(true, Relaxed);
     }
 
-    /// Whether a watched key has changed, or passed its deadline unnoticed.
-    pub fn has_changed(&mut self, watch: &Watch) -> bool {
-        for (db, name) in &watch.keys {
-            self.find_in(*db, self.key(name), Look::Peek);
-        }
-        watch.is_broken()
-    }
-
-    /// Ends a watch: now if its shards are held, or else between commands.
-    pub fn unwatch(&mut self, watch: Watch) {
-        if !self.locks.held().covers(watch.shards) {
-            return self.env.engine.clients.abandon(watch);
-        }
-        for (db, name) in &watch.keys {
-            let shard = self.env.engine.shard_of(self.key(name).hash);
-            self.locks.get_mut(shard).observers.watched.remove(*db, name, watch.ticket);
+    #[inline]
+    pub fn take(&self) -> Vec<Watch> {
+        if self.has_any.load(Relaxed) && self.has_any.swap(false, Relaxed) {
+            std::mem::take(&mut self.watches.lock())
+        } else {
+            Vec::new()
         }
     }
 }

@@ -10,10 +10,9 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::AcqRel, Ordering::Acquire};
 
+use super::Files;
 use super::scribe::write_some;
 use crate::config::{Config, Fsync};
-use crate::effects::Log;
-use crate::engine::Engine;
 use crate::gate::Gate;
 use crate::host::File;
 use crate::sync::{Mutex, MutexGuard};
@@ -42,7 +41,6 @@ pub(super) struct State {
 
 #[derive(Default)]
 pub struct Aof {
-    pub log: Log,
     written: AtomicU64,
     synced: AtomicU64,
     fault: Mutex<Option<String>>,
@@ -84,25 +82,25 @@ impl Aof {
     }
 }
 
-impl Engine {
+impl Files {
     fn set_aof_fault(&self, fault: Option<String>) {
-        let mut known = self.files.aof.fault.lock();
+        let mut known = self.aof.fault.lock();
         match &fault {
             Some(cause) if known.is_none() => tracing::warn!("Writes are refused, since the AOF failed: {cause}"),
             None if known.is_some() => tracing::warn!("The AOF's fault is over, and writes are accepted again"),
             _ => {}
         }
-        self.set_gate(Gate::AOF_FAILED, fault.is_some());
+        self.server.set_gate(Gate::AOF_FAILED, fault.is_some());
         *known = fault;
     }
 
     /// Returns the position that the files have reached, if that is the log's end.
     fn write_aof(&self, state: &mut State) -> Option<u64> {
-        let aof = &self.files.aof;
+        let aof = &self.aof;
         if let Some(former) = state.former.take() {
             self.note_sync(state, 0, former.sync()).then_some(())?;
         }
-        let (file, end) = (state.file.as_ref()?, aof.log.take(&mut state.unwritten));
+        let (file, end) = (state.file.as_ref()?, self.server.logs.aof.take(&mut state.unwritten));
         let (written, result) = write_some(&**file, &state.unwritten);
         state.unwritten.drain(..written);
         state.size += written as u64;
@@ -114,7 +112,7 @@ impl Engine {
     /// Returns whether it worked.
     fn note_sync(&self, state: &mut State, end: u64, result: io::Result<()>) -> bool {
         match &result {
-            Ok(()) => _ = self.files.aof.synced.fetch_max(end, AcqRel),
+            Ok(()) => _ = self.aof.synced.fetch_max(end, AcqRel),
             Err(error) => {
                 self.break_aof(state);
                 self.set_aof_fault(Some(error.to_string()));
@@ -130,7 +128,7 @@ impl Engine {
 
     /// The same, while other writers go on.
     pub(super) fn sync_meanwhile(&self, state: &mut MutexGuard<State>) {
-        let end = self.write_aof(state).filter(|&end| end > self.files.aof.synced.load(Acquire));
+        let end = self.write_aof(state).filter(|&end| end > self.aof.synced.load(Acquire));
         let (Some((end, file)), generation) = (end.zip(state.file.clone()), state.generation) else { return };
         let result = MutexGuard::unlocked(state, || file.sync());
         if state.generation == generation {
@@ -140,9 +138,9 @@ impl Engine {
 
     /// Makes all that has been logged as safe as `appendfsync` says, unless the AOF has failed.
     #[inline]
-    pub(crate) fn flush_aof(&self, config: &Config) {
-        let (aof, end) = (&self.files.aof, self.files.aof.log.end());
-        let is_due = || aof.secured(config) < end && !self.gate().contains(Gate::AOF_FAILED);
+    pub fn flush_aof(&self, config: &Config) {
+        let (aof, end) = (&self.aof, self.server.logs.aof.end());
+        let is_due = || aof.secured(config) < end && !self.server.gate().contains(Gate::AOF_FAILED);
         // Another worker's write ends sooner than a sleeping thread wakes, and may well include this one's effects.
         let mut spins = 0..if config.appendfsync == Fsync::Always { 0 } else { SPINS };
         let state = &mut loop {
@@ -162,51 +160,51 @@ impl Engine {
         }
     }
 
-    /// Syncs the AOF, or tries to get over its fault. The host calls it once a second.
+    /// Syncs the AOF, or tries to get over its fault.
     pub fn sync_aof(&self) {
-        let mut state = self.files.aof.state.lock();
-        if self.gate().contains(Gate::AOF_FAILED) {
+        let mut state = self.aof.state.lock();
+        if self.server.gate().contains(Gate::AOF_FAILED) {
             if state.is_whole && self.commit_aof(&mut state) {
                 self.set_aof_fault(None);
             }
-        } else if self.config().appendfsync != Fsync::Never {
+        } else if self.server.config().appendfsync != Fsync::Never {
             self.sync_meanwhile(&mut state);
         }
         drop(state);
-        self.rouse_awaiting();
-        self.settle_thread();
+        self.server.rouse_awaiting();
+        self.server.settle_thread();
     }
 
     /// Returns whether all the data is now on disk.
-    pub(crate) fn finish_aof(&self) -> bool {
-        let state = &mut self.files.aof.state.lock();
+    pub fn finish_aof(&self) -> bool {
+        let state = &mut self.aof.state.lock();
         self.commit_aof(state) && state.is_whole
     }
 
     /// Goes on with an AOF that was loaded.
-    pub(crate) fn resume_aof(&self, file: Arc<dyn File>, size: u64) {
-        let mut state = self.files.aof.state.lock();
+    pub fn resume_aof(&self, file: Arc<dyn File>, size: u64) {
+        let mut state = self.aof.state.lock();
         (state.file, state.is_whole, state.size, state.base_size) = (Some(file), true, size, size);
-        self.set_gate(Gate::APPENDING, true);
+        self.server.set_gate(Gate::APPENDING, true);
     }
 
     /// Sends effects to the prepared file from now on, if there is one, and returns the generation. Every shard is held.
-    pub(super) fn cut_aof(&self, is_on: bool) -> Option<u64> {
-        let (aof, mut state) = (&self.files.aof, self.files.aof.state.lock());
+    pub fn cut_aof(&self, is_on: bool) -> Option<u64> {
+        let mut state = self.aof.state.lock();
         state.next.as_ref()?;
         if state.is_whole && self.write_aof(&mut state).is_none() {
             // The old file has a gap, so the new one must not follow it in the manifest.
             self.break_aof(&mut state);
             return None;
         } else if !state.is_whole {
-            aof.log.take(&mut state.unwritten);
+            self.server.logs.aof.take(&mut state.unwritten);
             (state.unwritten, state.file, state.former) = Default::default();
         }
-        aof.log.forget_db();
+        self.server.logs.aof.forget_db();
         let next = state.next.take().filter(|_| is_on);
         state.former = std::mem::replace(&mut state.file, next);
         state.size_at_cut = state.size;
-        self.set_gate(Gate::APPENDING, is_on);
+        self.server.set_gate(Gate::APPENDING, is_on);
         Some(state.generation)
     }
 
@@ -217,12 +215,12 @@ impl Engine {
     }
 
     /// Stops appending. The files stay as they are, whole up to here. Every shard is held.
-    pub(crate) fn close_aof(&self) {
-        let (aof, mut state) = (&self.files.aof, self.files.aof.state.lock());
+    pub fn close_aof(&self) {
+        let mut state = self.aof.state.lock();
         self.commit_aof(&mut state);
-        self.set_gate(Gate::APPENDING, false);
+        self.server.set_gate(Gate::APPENDING, false);
         self.set_aof_fault(None);
-        aof.log.restart(aof.log.end(), None);
+        self.server.logs.aof.restart(self.server.logs.aof.end(), None);
         self.break_aof(&mut state);
     }
 
@@ -231,7 +229,7 @@ impl Engine {
         (state.is_whole, state.generation) = (false, state.generation + 1);
         (state.unwritten, state.file, state.former) = Default::default();
         if state.next.take().is_some() {
-            self.files.tasks.lock().rewrite.started = None;
+            self.tasks.lock().rewrite.started = None;
         }
     }
 }

@@ -1,24 +1,24 @@
 //! Snapshots and the AOF, in Redis's formats.
 //!
-//! Workers make the bytes of a [`snapshot`] and append to the [`aof`]. The [`scribe`], on a thread of its own, does
+//! Workers make the bytes of a snapshot and append to the [`aof`]. The [`scribe`], on a thread of its own, does
 //! the slow work on files. The steward decides when. A file gets its name only once it is whole and synced.
 
 mod aof;
 mod manifest;
 mod scribe;
-mod snapshot;
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 pub use manifest::Manifest;
-pub use scribe::{draft_path, write_all};
-pub use snapshot::{Snapshots, Walk};
+pub use scribe::{Job, draft_path, write_all};
 
+use crate::env::Env;
 use crate::gate::Gate;
 use crate::host::{Disk, Nanos};
-use crate::keyspace::Env;
+use crate::server::Server;
 use crate::stats::Stat;
 use crate::sync::Mutex;
 
@@ -43,7 +43,7 @@ impl Task {
     }
 
     /// Returns whether it was waiting to start.
-    fn start(&mut self, now: Nanos) -> bool {
+    pub fn start(&mut self, now: Nanos) -> bool {
         let starts = self.started.is_none() && std::mem::take(&mut self.is_wanted);
         self.started = self.started.or(starts.then_some(now));
         starts
@@ -80,8 +80,8 @@ pub struct Progress {
     pub total: AtomicU64,
 }
 
-#[derive(Default)]
 pub struct Files {
+    server: Arc<Server>,
     pub aof: aof::Aof,
     pub tasks: Mutex<Tasks>,
     pub progress: Progress,
@@ -91,9 +91,47 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn new(unix_micros: i64) -> Self {
-        let tasks = Tasks { saved_at: (Nanos(0), unix_micros / 1_000_000), ..Tasks::default() };
-        Self { tasks: Mutex::new(tasks), ..Self::default() }
+    pub fn new(server: Arc<Server>) -> Self {
+        let tasks = Tasks { saved_at: (Nanos(0), server.host.unix_micros() / 1_000_000), ..Tasks::default() };
+        Self {
+            server,
+            aof: aof::Aof::default(),
+            tasks: Mutex::new(tasks),
+            progress: Progress::default(),
+            has_started: false.into(),
+            scribe: scribe::Scribe::default(),
+        }
+    }
+
+    pub fn start_progress(&self, total: u64) {
+        self.progress.started_micros.store(self.server.host.unix_micros() as u64, Relaxed);
+        self.progress.total.store(total, Relaxed);
+        self.progress.done.store(0, Relaxed);
+    }
+
+    /// Decides which files are due. Every shard is held.
+    pub fn tend(&self, env: &Env) {
+        let (server, config, now) = (&self.server, &env.config, env.time.uptime);
+        if server.host.disk().is_none() || server.gate().contains(Gate::PARTIAL) {
+            return;
+        }
+        if !config.appendonly && server.gate().contains(Gate::APPENDING) {
+            self.close_aof();
+        }
+        let is_rewrite_due = config.appendonly && self.aof.needs_rewrite(config);
+        let mut tasks = self.tasks.lock();
+        let (age, changes) = (now - tasks.saved_at.0, server.stats.total(Stat::Changes) - tasks.changes_saved);
+        let is_failing = tasks.save.fault.is_some();
+        // Writes may be refused after a failure, so no number of changes is waited for.
+        if config.save.points.iter().any(|&[seconds, least]| is_failing || age.secs() >= seconds && changes >= least) {
+            tasks.save.suggest(now);
+        }
+        if is_rewrite_due {
+            tasks.rewrite.suggest(now);
+        }
+        if tasks.rewrite.start(now) {
+            self.push(Job::Prepare);
+        }
     }
 }
 
@@ -115,32 +153,4 @@ pub fn claim(disk: &dyn Disk, path: &Path) -> io::Result<()> {
         _ => error,
     };
     disk.claim(path).map_err(explain).map_err(about(path))
-}
-
-impl Env<'_> {
-    /// Decides which files are due. Every shard is held.
-    pub fn tend_files(&mut self) {
-        let (engine, config, now) = (self.engine, &self.config, self.time.uptime);
-        if engine.host.disk().is_none() || engine.gate().contains(Gate::PARTIAL) {
-            return;
-        }
-        let aof = &engine.files.aof;
-        if !config.appendonly && engine.gate().contains(Gate::APPENDING) {
-            engine.close_aof();
-        }
-        let is_rewrite_due = config.appendonly && aof.needs_rewrite(config);
-        let mut tasks = engine.files.tasks.lock();
-        let (age, changes) = (now - tasks.saved_at.0, engine.stats.total(Stat::Changes) - tasks.changes_saved);
-        let is_failing = tasks.save.fault.is_some();
-        // Writes may be refused after a failure, so no number of changes is waited for.
-        if config.save.points.iter().any(|&[seconds, least]| is_failing || age.secs() >= seconds && changes >= least) {
-            tasks.save.suggest(now);
-        }
-        if is_rewrite_due {
-            tasks.rewrite.suggest(now);
-        }
-        if tasks.rewrite.start(now) {
-            engine.files.scribe.push(engine, scribe::Job::Prepare);
-        }
-    }
 }

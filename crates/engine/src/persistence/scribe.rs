@@ -7,10 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::manifest::{Manifest, Part};
-use super::{about, claim, if_present};
+use super::{Files, about, claim, if_present};
 use crate::client::Block;
 use crate::config::Config;
-use crate::engine::Engine;
 use crate::gate::Gate;
 use crate::host::{Disk, File};
 use crate::sync::{Condvar, Mutex};
@@ -57,32 +56,33 @@ pub struct Scribe {
     desk: Mutex<Desk>,
 }
 
-impl Scribe {
-    pub fn push(&self, engine: &Engine, job: Job) {
-        let mut jobs = self.jobs.lock();
+impl Files {
+    pub fn push(&self, job: Job) {
+        let mut jobs = self.scribe.jobs.lock();
         if let Job::Write(block) = &job
-            && self.queued.fetch_add(block.bytes().len(), Relaxed) > MOST_QUEUED
+            && self.scribe.queued.fetch_add(block.bytes().len(), Relaxed) > MOST_QUEUED
         {
-            engine.set_gate(Gate::THROTTLED, true);
+            self.server.set_gate(Gate::THROTTLED, true);
         }
         jobs.push_back(job);
-        self.has_jobs.notify_one();
+        self.scribe.has_jobs.notify_one();
     }
 
-    fn pop(&self, engine: &Engine) -> Option<Job> {
-        let mut jobs = self.jobs.lock();
+    fn pop(&self) -> Option<Job> {
+        let mut jobs = self.scribe.jobs.lock();
         let job = jobs.pop_front()?;
         if let Job::Write(block) = &job {
-            self.queued.fetch_sub(block.bytes().len(), Relaxed);
+            self.scribe.queued.fetch_sub(block.bytes().len(), Relaxed);
         }
-        if self.queued() < MOST_QUEUED && engine.gate().contains(Gate::THROTTLED) {
-            engine.set_gate(Gate::THROTTLED, false);
+        if self.queued() < MOST_QUEUED && self.server.gate().contains(Gate::THROTTLED) {
+            self.server.set_gate(Gate::THROTTLED, false);
         }
         Some(job)
     }
 
+    /// The bytes of a snapshot that are yet to be written.
     pub fn queued(&self) -> usize {
-        self.queued.load(Relaxed)
+        self.scribe.queued.load(Relaxed)
     }
 }
 
@@ -153,17 +153,17 @@ impl Draft {
     }
 }
 
-impl Engine {
-    /// Waits until [`Engine::write_files`] has something to do.
-    pub fn await_file_work(&self) {
-        let scribe = &self.files.scribe;
+impl Files {
+    /// Waits until [`Files::write`] has something to do.
+    pub fn await_work(&self) {
+        let scribe = &self.scribe;
         scribe.has_jobs.wait_while(&mut scribe.jobs.lock(), |jobs| jobs.is_empty());
     }
 
     /// Does a step of the work on files, which may take long. Returns whether there was one.
-    pub fn write_files(&self) -> bool {
-        let (desk, config) = (&mut *self.files.scribe.desk.lock(), self.config());
-        let Some((job, disk)) = self.files.scribe.pop(self).zip(self.host.disk()) else { return false };
+    pub fn write(&self) -> bool {
+        let (desk, config) = (&mut *self.scribe.desk.lock(), self.server.config());
+        let Some((job, disk)) = self.pop().zip(self.server.host.disk()) else { return false };
         let is_routine = matches!(job, Job::Write(_));
         match job {
             Job::Prepare => match self.prepare_increment(disk, &config) {
@@ -197,7 +197,7 @@ impl Engine {
             Job::Abandon => {
                 let drafts = [desk.save.take(), desk.base.take()];
                 drafts.iter().flatten().flat_map(|(draft, _)| draft).for_each(|draft| draft.discard(disk));
-                let tasks = &mut *self.files.tasks.lock();
+                let tasks = &mut *self.tasks.lock();
                 for (task, _) in
                     [&mut tasks.save, &mut tasks.rewrite].into_iter().zip(&drafts).filter(|(_, draft)| draft.is_some())
                 {
@@ -206,23 +206,23 @@ impl Engine {
             }
         }
         if !is_routine {
-            self.call_steward();
-            self.rouse_awaiting();
+            self.server.call_steward();
+            self.server.rouse_awaiting();
         }
-        self.settle_thread();
+        self.server.settle_thread();
         true
     }
 
     fn end_save(&self, result: io::Result<u64>, changes: u64) {
-        let (mut tasks, now) = (self.files.tasks.lock(), self.host.uptime());
+        let (mut tasks, now) = (self.tasks.lock(), self.server.host.uptime());
         match &result {
             Ok(size) => {
-                (tasks.saved_at, tasks.changes_saved) = ((now, self.host.unix_micros() / 1_000_000), changes);
+                (tasks.saved_at, tasks.changes_saved) = ((now, self.server.host.unix_micros() / 1_000_000), changes);
                 tracing::info!("DB saved on disk ({size} bytes)");
             }
             Err(error) => tracing::warn!("Cannot save a snapshot: {error}"),
         }
-        self.set_gate(Gate::SAVE_FAILED, result.is_err());
+        self.server.set_gate(Gate::SAVE_FAILED, result.is_err());
         tasks.save.end(now, result.err().map(|error| error.to_string()));
     }
 
@@ -230,17 +230,17 @@ impl Engine {
         match &result {
             Ok(()) => tracing::info!("The AOF is rewritten"),
             Err(error) if error.kind() == ErrorKind::Interrupted => {
-                return self.files.tasks.lock().rewrite.started = None;
+                return self.tasks.lock().rewrite.started = None;
             }
             Err(error) => tracing::warn!("Cannot rewrite the AOF: {error}"),
         }
-        self.files.tasks.lock().rewrite.end(self.host.uptime(), result.err().map(|error| error.to_string()));
+        self.tasks.lock().rewrite.end(self.server.host.uptime(), result.err().map(|error| error.to_string()));
     }
 
     /// The increment goes in the manifest while it is still empty, so that turning to it takes no time. It does not if
     /// the files before it are not whole.
     fn prepare_increment(&self, disk: &dyn Disk, config: &Config) -> io::Result<Part> {
-        let (path, state) = (config.manifest_path(), &self.files.aof.state);
+        let (path, state) = (config.manifest_path(), &self.aof.state);
         let (is_whole, generation) =
             Some(state.lock()).map(|state| (state.is_whole, state.generation)).unwrap_or_default();
         claim(disk, &path)?;
@@ -262,8 +262,8 @@ impl Engine {
     }
 
     fn install_base(&self, disk: &dyn Disk, draft: Draft, increment: Part, generation: u64) -> io::Result<()> {
-        let (config, draft) = (self.config(), draft.sync(disk)?);
-        let current = || Some(self.files.aof.state.lock()).filter(|state| state.generation == generation);
+        let (config, draft) = (self.server.config(), draft.sync(disk)?);
+        let current = || Some(self.aof.state.lock()).filter(|state| state.generation == generation);
         if current().is_none() {
             draft.discard(disk);
             return Err(ErrorKind::Interrupted.into());

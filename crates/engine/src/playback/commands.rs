@@ -7,6 +7,7 @@ use ebb_store::{DbId, KeyHash};
 
 use super::{Buffer, Playback};
 use crate::command::{Call, Command, Flags, TABLE};
+use crate::context::do_chores;
 use crate::error::excerpt;
 use crate::keyspace::Keyspace;
 
@@ -63,7 +64,7 @@ impl Commands {
         &mut self,
         playback: &mut Playback,
         buffer: &mut Buffer,
-        may_go_on: impl Fn(&Keyspace) -> bool,
+        may_go_on: impl Fn() -> bool,
         mut ran: impl FnMut(&mut Keyspace, &[u8]),
     ) -> Result<(), String> {
         let mut done = 0;
@@ -73,7 +74,8 @@ impl Commands {
         loop {
             let fault = self.parse(&playback.db, buffer.bytes()).err();
             if self.whole > 0 {
-                if !may_go_on(playback.hold_all()) {
+                playback.hold_all();
+                if !may_go_on() {
                     playback.let_go();
                     return Err("the server was told to stop following it".into());
                 }
@@ -82,7 +84,7 @@ impl Commands {
                     ran(&mut playback.db, &buffer.bytes()[std::mem::replace(&mut done, end)..end]);
                 }
                 if playback.db.env.has_chores {
-                    playback.db.do_chores();
+                    do_chores(playback.engine, &mut playback.db);
                 }
                 playback.let_go();
                 result?;
@@ -148,26 +150,26 @@ impl Commands {
     }
 
     fn run_batch(&mut self, playback: &mut Playback, bytes: &[u8], mut start: usize) -> Result<(), String> {
-        let (engine, batch) = (playback.db.env.engine, &self.parsed[..self.whole]);
+        let (engine, batch) = (playback.engine, &self.parsed[..self.whole]);
         (playback.db.env.db, playback.db.env.client) = (self.db, playback.session.client.id);
         for (index, parsed) in batch.iter().enumerate() {
             let hint = |ahead: usize| match batch.get(index + ahead)?.step {
-                Step::Run(_, hash) => engine.hint(playback.db.env.db, hash?),
+                Step::Run(_, hash) => engine.server.hint(playback.db.env.db, hash?),
                 _ => None,
             };
             hint(2 * AHEAD).inspect(|hint| hint.fetch());
             hint(AHEAD).inspect(|hint| hint.record().fetch());
             let (request, mut result) = (Request::new(bytes, &self.spans[parsed.spans.clone()]), Ok(()));
             match parsed.step {
-                Step::Begin => _ = playback.db.env.gather_effects(),
-                Step::Commit => playback.db.env.end_effects(false),
+                Step::Begin => _ = playback.db.env.effects.gather(),
+                Step::Commit => playback.db.env.effects.end(false),
                 Step::Acknowledge => self.is_ack_wanted = true,
                 Step::Pass => {}
                 Step::Extension => result = playback.run_extension(request.get(1).unwrap_or_default()),
                 Step::Run(command, hash) => result = playback.call(&Call { command, request, hash }),
             }
             if let Err(error) = result {
-                playback.db.env.end_effects(false);
+                playback.db.env.effects.end(false);
                 return Err(format!("at offset {}: {} fails: {error}", self.offset + start as u64, name_of(request)));
             }
             start = parsed.end;

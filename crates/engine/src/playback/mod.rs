@@ -13,10 +13,10 @@ use ebb_resp::{OwnedRequest, Reply};
 pub use buffer::Buffer;
 pub use commands::Commands;
 
-use crate::client::{Client, ClientId, Session};
+use crate::client::{Client, ClientId};
 use crate::command::{Call, TABLE};
 use crate::config::Rule;
-use crate::context::{Caller, Context};
+use crate::context::{Caller, Context, Session};
 use crate::effects::extension;
 use crate::engine::Engine;
 use crate::host::{Nanos, Peer};
@@ -27,6 +27,7 @@ pub const NO_TOKEN: usize = usize::MAX;
 
 /// A worker with no connections. There is one at a time.
 pub struct Playback<'e> {
+    pub engine: &'e Engine,
     pub db: Keyspace<'e>,
     pub session: Session,
     reply: Reply,
@@ -34,12 +35,12 @@ pub struct Playback<'e> {
 
 impl<'e> Playback<'e> {
     pub fn new(engine: &'e Engine) -> Self {
-        let mut db = Keyspace::new(engine, engine.inboxes.len());
+        let mut db = Keyspace::new(&engine.data, engine.server.workers());
         db.env.is_playback = true;
         let (address, local_address, has_hung_up) = ("loader".into(), "".into(), Box::new(|| false));
         let peer = Peer { address, local_address, fd: -1, is_local: true, is_unix: false, has_hung_up };
         let client = Client::new(ClientId::NONE, peer, Nanos(0), 0, NO_TOKEN);
-        Self { db, session: Session::new(Arc::new(client), true), reply: Reply::default() }
+        Self { engine, db, session: Session::new(Arc::new(client), true), reply: Reply::default() }
     }
 
     /// Waits out any script.
@@ -54,14 +55,14 @@ impl<'e> Playback<'e> {
     /// Lets in any worker that waits for a shard.
     pub fn let_go(&mut self) {
         self.db.locks.release_fairly();
-        self.db.let_go();
+        self.engine.let_go(&mut self.db);
     }
 
     /// Runs a command with every shard held. The error is its reply.
     fn call(&mut self, call: &Call) -> Result<(), String> {
-        let Self { db, session, reply } = self;
+        let Self { engine, db, session, reply } = self;
         reply.truncate(0);
-        Context { db, reply, session, caller: Caller::Playback, pump: &mut || () }.call(call);
+        Context { engine, db, reply, session, caller: Caller::Playback, pump: &mut || () }.call(call);
         match reply.as_bytes() {
             [b'-', error @ ..] => Err(error.trim_ascii().escape_ascii().to_string()),
             _ => Ok(()),
@@ -81,7 +82,7 @@ impl<'e> Playback<'e> {
         match &words.iter().map(Vec::as_slice).collect::<Vec<_>>()[..] {
             // A rule belongs to a config file only on the server that has that file.
             [b"KEYRULE", b"DECLARE", rule @ ..] => {
-                let is_declared = !self.db.env.engine.files.has_started.load(Relaxed);
+                let is_declared = !self.engine.files.has_started.load(Relaxed);
                 let rule = Rule { is_declared, ..Rule::parse(rule.iter().copied())? };
                 self.db.change_rule(&rule.prefix.clone(), Some(rule));
                 Ok(())

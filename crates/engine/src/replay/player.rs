@@ -3,10 +3,10 @@
 use ebb_store::{Key, UnixMillis};
 
 use super::{Action, Batch, Request, Simulation, Value};
+use crate::beacon::ShardId;
 use crate::error::{Error, Result};
 use crate::keyspace::{Keyspace, Look};
 use crate::memory::LARGE;
-use crate::shard::ShardId;
 use crate::stats::Stat;
 use crate::worker::Worker;
 
@@ -51,9 +51,9 @@ impl<'s> Player<'s> {
         let Simulation { engine, host } = self.simulation;
         let mut start = 0;
         let mut name = |request: &Request| &batch.names[std::mem::replace(&mut start, request.end)..request.end];
-        let mut keyed = batch.requests.iter().map(|request| (request, engine.hasher.key(name(request))));
+        let mut keyed = batch.requests.iter().map(|request| (request, engine.server.hasher.key(name(request))));
         let (mut group, mut next) = (Vec::with_capacity(GROUP), Vec::with_capacity(GROUP));
-        let bucket = |(request, key): &(&Request, Key)| engine.hint(request.db, key.hash);
+        let bucket = |(request, key): &(&Request, Key)| engine.server.hint(request.db, key.hash);
         // The thread's earlier allocations are not this cache's.
         ebb_store::take_allocated();
         // A group's buckets arrive while the group before it runs.
@@ -68,12 +68,12 @@ impl<'s> Player<'s> {
                 }
                 self.refused += u64::from(self.run(request, key).is_err());
             }
-            engine.memory.overhead.add(ebb_store::take_allocated());
+            engine.server.memory.overhead.add(ebb_store::take_allocated());
         }
         // Once a batch is enough: no read sees a dead key, and dead keys go before any is evicted.
         self.worker.background();
         while engine.use_huge_page() {}
-        engine.memory.overhead.add(ebb_store::take_allocated());
+        engine.server.memory.overhead.add(ebb_store::take_allocated());
     }
 
     #[inline(always)]
@@ -104,7 +104,7 @@ impl<'s> Player<'s> {
                 return Ok(());
             }
             Action::Flush => {
-                db.flush(&[request.db]);
+                self.simulation.engine.flush(db, &[request.db]);
                 return Ok(());
             }
         };
@@ -119,7 +119,7 @@ impl<'s> Player<'s> {
         let held = held.map_or(0, |found| db.body(&found).root().len());
         make_room(db, bytes.saturating_sub(held))?;
         if self.zeros.len() < bytes {
-            db.env.engine.memory.overhead.add(ebb_store::take_allocated());
+            db.env.server.memory.overhead.add(ebb_store::take_allocated());
             self.zeros = vec![0; bytes];
             ebb_store::take_allocated();
         }
@@ -136,7 +136,7 @@ impl<'s> Player<'s> {
     }
 
     pub fn finish(mut self) -> Outcome {
-        let (db, stats) = (self.worker.keyspace(), &self.simulation.engine.stats);
+        let (db, stats) = (self.worker.keyspace(), &self.simulation.engine.server.stats);
         hold(db);
         db.env.settle_data();
         Outcome {
@@ -146,7 +146,7 @@ impl<'s> Player<'s> {
             expired: stats.total(Stat::ExpiredKeys),
             refused: self.refused,
             keys: db.occupied().into_iter().map(|index| db.tally(index).keys).sum(),
-            bytes: self.simulation.engine.memory.charged(),
+            bytes: self.simulation.engine.server.memory.charged(),
         }
     }
 }

@@ -55,7 +55,7 @@ impl<'s> Recorder<'s> {
         }
         let keys: Vec<_> = command.keys_in(request.as_request()).collect();
         let before: Vec<_> = keys.iter().map(|&(name, _)| self.value_of(db, name)).collect();
-        let lookups = || engine.stats.total(Stat::Hits) + engine.stats.total(Stat::Misses);
+        let lookups = || engine.server.stats.total(Stat::Hits) + engine.server.stats.total(Stat::Misses);
         let (earlier_lookups, occupied) = (lookups(), self.occupied());
         if command.is(Flags::WRITE) {
             self.run(db, words);

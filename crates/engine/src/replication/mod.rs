@@ -6,20 +6,20 @@
 //!
 //! The role changes only with every shard held, and whoever adds to the stream holds one.
 
-mod failover;
 mod primary;
-pub mod role;
+mod role;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ebb_store::DbId;
 
-pub use failover::Failover;
 pub use primary::{Handshake, Replica, Stage};
-pub use role::Phase;
+pub use role::{Failover, Link, Phase};
 
 use crate::effects::Log;
+use crate::server::Server;
 use crate::sync::{Condvar, Mutex};
 
 /// A point in a history, and the database that is selected there.
@@ -40,7 +40,7 @@ pub struct State {
     /// Where they end.
     pub offset: u64,
     pub replicas: Vec<Replica>,
-    pub link: Option<role::Link>,
+    pub link: Option<Link>,
     pub failover: Option<Failover>,
     /// Full syncs, partial ones, and partial ones that were refused.
     pub syncs: [u64; 3],
@@ -51,7 +51,7 @@ pub struct State {
 }
 
 pub struct Replication {
-    pub log: Log,
+    server: Arc<Server>,
     pub state: Mutex<State>,
     /// Changes with each primary that the server is told to follow, or to leave.
     pub epoch: AtomicU64,
@@ -61,11 +61,21 @@ pub struct Replication {
 }
 
 impl Replication {
-    pub fn new(seed: u64) -> Self {
-        let (log, state, epoch, has_new_role, ids_made) = Default::default();
-        let replication = Self { log, state, epoch, has_new_role, seed, ids_made };
+    pub fn new(server: Arc<Server>, seed: u64) -> Self {
+        let (state, has_new_role) = (Mutex::default(), Condvar::default());
+        let replication = Self { server, state, epoch: 0.into(), has_new_role, seed, ids_made: 0.into() };
         replication.state.lock().id = replication.new_id();
         replication
+    }
+
+    #[inline]
+    pub fn log(&self) -> &Log {
+        &self.server.logs.stream
+    }
+
+    /// Whether the server follows the same primary as in `epoch`.
+    pub fn is_in(&self, epoch: u64) -> bool {
+        self.epoch.load(Relaxed) == epoch
     }
 
     /// 40 hexadecimal digits, which do not give away the seed.
@@ -77,14 +87,14 @@ impl Replication {
     /// Where the data is, if a history is kept. Every shard is held.
     pub fn bookmark(&self) -> Option<Bookmark> {
         let state = self.state.lock();
-        let (offset, db) = (self.log.end(), self.log.db().unwrap_or_default());
+        let (offset, db) = (self.log().end(), self.log().db().unwrap_or_default());
         state.backlog.is_some().then(|| Bookmark { id: state.id.clone(), offset, db })
     }
 
     /// Starts a history that goes on from the present one.
     pub fn branch(&self, state: &mut State, id: String) {
         let former = std::mem::replace(&mut state.id, id);
-        state.former = state.backlog.is_some().then(|| (former, self.log.end()));
+        state.former = state.backlog.is_some().then(|| (former, self.log().end()));
     }
 
     /// Forgets the history, as when the data no longer follows it.

@@ -7,10 +7,10 @@ use ebb_rdb::Version;
 
 use super::{Replication, State};
 use crate::client::{Block, Client, Output, Role};
-use crate::config::Config;
+use crate::config::{Address, Config};
+use crate::env::Env;
 use crate::gate::Gate;
 use crate::host::Nanos;
-use crate::keyspace::Env;
 
 const SMALLEST_BACKLOG: usize = 16 * 1024;
 
@@ -66,6 +66,10 @@ impl Replica {
         self.handshake.host.as_deref().unwrap_or_else(seen)
     }
 
+    pub fn address(&self) -> Option<Address> {
+        Address::new(self.host().as_bytes(), self.handshake.port)
+    }
+
     pub fn is_online(&self) -> bool {
         self.stage == Stage::Online && !self.client.is_closed()
     }
@@ -106,7 +110,7 @@ impl State {
     /// Moves what has been logged to the backlog and the replicas.
     pub(super) fn spread(&mut self, env: &mut Env) {
         let mut bytes = std::mem::take(&mut self.spare);
-        self.offset = env.engine.replication.log.take(&mut bytes);
+        self.offset = env.server.logs.stream.take(&mut bytes);
         if let Some(backlog) = &mut self.backlog {
             keep_last(backlog, &bytes, env.config.repl_backlog_size.max(SMALLEST_BACKLOG));
         }
@@ -143,8 +147,8 @@ impl State {
         let (config, is_primary) = (&env.config, self.link.is_none());
         let are_few =
             config.min_replicas_max_lag > 0 && self.in_touch(config, env.time.uptime) < config.min_replicas_to_write;
-        if env.engine.gate().contains(Gate::FEW_REPLICAS) != (is_primary && are_few) {
-            env.engine.set_gate(Gate::FEW_REPLICAS, is_primary && are_few);
+        if env.server.gate().contains(Gate::FEW_REPLICAS) != (is_primary && are_few) {
+            env.server.set_gate(Gate::FEW_REPLICAS, is_primary && are_few);
         }
     }
 }
@@ -177,37 +181,42 @@ impl Replication {
             |it: &&Replica| it.is_online() && if on_disk { it.synced } else { Some(it.applied) } >= Some(offset);
         self.state.lock().replicas.iter().filter(is_there).count()
     }
-}
 
-impl Env<'_> {
-    pub fn spread_stream(&mut self) {
-        self.engine.replication.state.lock().spread(self);
+    pub fn spread(&self, env: &mut Env) {
+        self.state.lock().spread(env);
     }
 
     /// Has the replicas say how far they are. A shard is held.
-    pub fn ask_replicas(&mut self) {
-        let replication = &self.engine.replication;
-        let mut state = replication.state.lock();
-        if state.link.is_none() && !state.replicas.is_empty() && state.asked_at != replication.log.end() {
-            replication.log.say(&["REPLCONF", "GETACK", "*"]);
-            (state.asked_at, self.effects.has_streamed) = (replication.log.end(), true);
+    pub fn ask(&self, env: &mut Env) {
+        let mut state = self.state.lock();
+        if state.link.is_none() && !state.replicas.is_empty() && state.asked_at != self.log().end() {
+            self.log().say(&["REPLCONF", "GETACK", "*"]);
+            (state.asked_at, env.effects.has_streamed) = (self.log().end(), true);
         }
     }
 
     /// Takes on a replica, which may have a history up to some offset. Every shard is held.
-    pub fn add_replica(&mut self, client: &Arc<Client>, handshake: Handshake, has: Option<(&[u8], u64)>) {
-        let (engine, now) = (self.engine, self.time.uptime);
-        let state = &mut *engine.replication.state.lock();
-        state.spread(self);
+    pub fn add(&self, env: &mut Env, client: &Arc<Client>, handshake: Handshake, has: Option<(&[u8], u64)>) {
+        let now = env.time.uptime;
+        let state = &mut *self.state.lock();
+        state.spread(env);
         client.set_role(Role::Replica);
-        let (applied, synced, held, gathered, mark) = Default::default();
-        let (client, stage) = (client.clone(), Stage::AwaitsSnapshot);
-        let mut replica = Replica { client, handshake, stage, applied, synced, heard: now, held, gathered, mark };
+        let mut replica = Replica {
+            client: client.clone(),
+            handshake,
+            stage: Stage::AwaitsSnapshot,
+            applied: 0,
+            synced: None,
+            heard: now,
+            held: Output::default(),
+            gathered: Output::default(),
+            mark: String::new(),
+        };
         if let Some(rest) = has.and_then(|(id, offset)| state.since(id, offset)) {
             let id = if replica.handshake.knows_branches { format!(" {}", state.id) } else { String::new() };
-            replica.send(self, &format!("+CONTINUE{id}\r\n"));
+            replica.send(env, &format!("+CONTINUE{id}\r\n"));
             replica.held.push(&rest);
-            replica.go_online(self);
+            replica.go_online(env);
             state.syncs[1] += 1;
         } else {
             tracing::info!("Replica {}:{} needs a full sync", replica.host(), replica.handshake.port);
@@ -215,104 +224,103 @@ impl Env<'_> {
             state.syncs[2] += u64::from(has.is_some());
         }
         if state.backlog.is_none() && !replica.handshake.wants_only_snapshot {
-            engine.replication.end_history(state);
+            self.end_history(state);
             state.backlog = Some(VecDeque::new());
-            engine.set_gate(Gate::STREAMING, true);
+            env.server.set_gate(Gate::STREAMING, true);
         }
         state.replicas.push(replica);
-        state.set_few_replicas(self);
-        self.call_steward();
+        state.set_few_replicas(env);
+        env.call_steward();
     }
 
-    pub fn remove_replica(&mut self, client: &Client) {
-        let state = &mut *self.engine.replication.state.lock();
+    pub fn remove(&self, env: &mut Env, client: &Client) {
+        let state = &mut *self.state.lock();
         for gone in state.replicas.extract_if(.., |replica| replica.client.id == client.id) {
             tracing::info!("Replica {}:{} has gone", gone.host(), gone.handshake.port);
         }
-        state.set_few_replicas(self);
+        state.set_few_replicas(env);
     }
 
-    pub fn hear_replica(&mut self, client: &Client, applied: u64, synced: Option<u64>) {
-        let mut state = self.engine.replication.state.lock();
+    pub fn hear(&self, env: &mut Env, client: &Client, applied: u64, synced: Option<u64>) {
+        let mut state = self.state.lock();
         let Some(replica) = state.replicas.iter_mut().find(|replica| replica.client.id == client.id) else { return };
         (replica.applied, replica.synced) = (replica.applied.max(applied), replica.synced.max(synced));
-        replica.heard = self.time.uptime;
+        replica.heard = env.time.uptime;
         if replica.stage == Stage::Loads && !replica.handshake.wants_only_snapshot {
-            replica.go_online(self);
+            replica.go_online(env);
         }
-        state.set_few_replicas(self);
+        state.set_few_replicas(env);
         drop(state);
-        self.engine.rouse_awaiting();
-        if self.gate.contains(Gate::DRAINING) {
-            self.call_steward();
+        env.server.rouse_awaiting();
+        if env.gate.contains(Gate::DRAINING) {
+            env.call_steward();
         }
     }
 
     /// Starts the waiting replicas that can read a snapshot of `version`. Returns whether there are any.
-    pub fn start_full_syncs(&mut self, version: Version) -> bool {
-        let replication = &self.engine.replication;
-        let (mut state, mut any) = (replication.state.lock(), false);
-        state.spread(self);
+    pub fn start_full_syncs(&self, env: &mut Env, version: Version) -> bool {
+        let (mut state, mut any) = (self.state.lock(), false);
+        state.spread(env);
         let State { id, offset, replicas, link, .. } = &mut *state;
         let can_read =
             |it: &Replica| version == Version::COMMON || it.handshake.is_valkey == (version == Version::VALKEY);
         for replica in replicas.iter_mut().filter(|it| it.stage == Stage::AwaitsSnapshot && can_read(it)) {
-            (replica.stage, replica.mark, any) = (Stage::Receives, replication.new_id(), true);
+            (replica.stage, replica.mark, any) = (Stage::Receives, self.new_id(), true);
             if !replica.handshake.is_mute {
-                replica.send(self, &format!("+FULLRESYNC {id} {offset}\r\n"));
+                replica.send(env, &format!("+FULLRESYNC {id} {offset}\r\n"));
             }
             if replica.handshake.takes_mark {
-                replica.send(self, &format!("$EOF:{}\r\n", replica.mark));
+                replica.send(env, &format!("$EOF:{}\r\n", replica.mark));
             }
         }
         if any && link.is_none() {
-            replication.log.forget_db();
+            self.log().forget_db();
         }
         any
     }
 
     /// Returns whether any replica took it.
-    pub fn send_snapshot(&mut self, block: &Arc<Block>) -> bool {
-        let (mut state, mut any) = (self.engine.replication.state.lock(), false);
+    pub fn send_snapshot(&self, env: &mut Env, block: &Arc<Block>) -> bool {
+        let (mut state, mut any) = (self.state.lock(), false);
         for replica in state.replicas.iter_mut().filter(|it| it.stage == Stage::Receives && !it.client.is_closed()) {
             if replica.handshake.takes_mark {
-                self.send(&replica.client, |output| output.push_block(block.clone()));
+                env.send(&replica.client, |output| output.push_block(block.clone()));
             } else {
                 replica.gathered.push_block(block.clone());
-                replica.check_limit(self);
+                replica.check_limit(env);
             }
             any = true;
         }
         any
     }
 
-    pub fn end_snapshot(&mut self) {
-        let mut state = self.engine.replication.state.lock();
+    pub fn end_snapshot(&self, env: &mut Env) {
+        let mut state = self.state.lock();
         for replica in state.replicas.iter_mut().filter(|it| it.stage == Stage::Receives) {
             replica.stage = Stage::Loads;
             if replica.handshake.takes_mark {
-                replica.send(self, &replica.mark);
+                replica.send(env, &replica.mark);
             } else {
-                replica.send(self, &format!("${}\r\n", replica.gathered.len()));
-                self.send(&replica.client, |output| output.append(std::mem::take(&mut replica.gathered)));
-                replica.go_online(self);
+                replica.send(env, &format!("${}\r\n", replica.gathered.len()));
+                env.send(&replica.client, |output| output.append(std::mem::take(&mut replica.gathered)));
+                replica.go_online(env);
             }
         }
     }
 
-    pub fn drop_syncing_replicas(&mut self) {
-        let state = self.engine.replication.state.lock();
+    pub fn drop_syncing(&self, env: &mut Env) {
+        let state = self.state.lock();
         state
             .replicas
             .iter()
             .filter(|it| it.stage == Stage::Receives)
-            .for_each(|replica| _ = self.close(&replica.client));
+            .for_each(|replica| _ = env.close(&replica.client));
     }
 
     /// Keeps replicas' links alive, and drops those that are dead. Every shard is held.
-    pub fn tend_replicas(&mut self) {
-        let (engine, config, now) = (self.engine, self.config.clone(), self.time.uptime);
-        let (replication, state) = (&engine.replication, &mut *engine.replication.state.lock());
+    pub fn tend(&self, env: &mut Env) {
+        let (config, now) = (env.config.clone(), env.time.uptime);
+        let state = &mut *self.state.lock();
         let is_second = now >= state.times.nudged + Nanos::from_secs(1);
         state.times.nudged = if is_second { now } else { state.times.nudged };
         for replica in state.replicas.iter().filter(|_| is_second) {
@@ -320,30 +328,32 @@ impl Env<'_> {
                 Stage::Online if replica.handshake.is_mute => now,
                 Stage::Online => replica.heard,
                 Stage::AwaitsSnapshot => {
-                    replica.send(self, "\n");
+                    replica.send(env, "\n");
                     now
                 }
                 Stage::Receives if replica.client.memory() == 0 => now,
                 Stage::Receives | Stage::Loads => replica.client.status.lock().active,
             };
-            if (now - heard).secs() > config.repl_timeout && self.close(&replica.client) {
+            if (now - heard).secs() > config.repl_timeout && env.close(&replica.client) {
                 tracing::warn!("Closed replica {}: it was silent for longer than repl-timeout", replica.client.label());
             }
         }
-        if state.replicas.is_empty() || state.link.is_some() || engine.gate().intersects(Gate::DRAINING | Gate::PAUSED)
+        if state.replicas.is_empty()
+            || state.link.is_some()
+            || env.server.gate().intersects(Gate::DRAINING | Gate::PAUSED)
         {
             state.times.pinged = now;
         } else if (now - state.times.pinged).secs() >= config.repl_ping_replica_period {
-            replication.log.say(&["PING"]);
-            (state.times.pinged, self.effects.has_streamed) = (now, true);
+            self.log().say(&["PING"]);
+            (state.times.pinged, env.effects.has_streamed) = (now, true);
         }
         if !state.replicas.is_empty() || state.link.is_some() || state.backlog.is_none() {
             state.times.had_replicas = now;
         } else if (1..=(now - state.times.had_replicas).secs()).contains(&config.repl_backlog_ttl) {
-            engine.set_gate(Gate::STREAMING, false);
-            replication.end_history(state);
+            env.server.set_gate(Gate::STREAMING, false);
+            self.end_history(state);
         }
-        state.set_few_replicas(self);
+        state.set_few_replicas(env);
     }
 }
 

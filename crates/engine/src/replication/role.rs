@@ -1,15 +1,13 @@
-//! Becoming a replica, or a primary again. All of it is done with every shard held.
+//! A replica's link to its primary, which is made and ended with every shard held.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Bookmark, State};
+use super::{Bookmark, Replication, State};
 use crate::config::{Address, Config};
+use crate::env::Env;
 use crate::gate::Gate;
 use crate::host::Nanos;
-use crate::keyspace::{Env, Keyspace};
-
-const UNBLOCKED: &str = "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -31,67 +29,54 @@ pub struct Link {
     pub received: u64,
 }
 
-impl Env<'_> {
+/// FAILOVER, while it lasts.
+#[derive(Clone)]
+pub struct Failover {
+    /// With none, the first replica to catch up.
+    pub target: Option<Address>,
+    pub until: Nanos,
+    /// At the end of the time, go on anyway.
+    pub is_forced: bool,
+    /// The server follows the target, and has yet to hear that it has taken over.
+    pub is_switching: bool,
+}
+
+impl Replication {
     /// Takes up the history that a loaded snapshot is part of.
-    pub fn resume_history(&mut self, Bookmark { id, offset, db }: Bookmark) {
-        let replication = &self.engine.replication;
-        let state = &mut *replication.state.lock();
+    pub fn resume_history(&self, Bookmark { id, offset, db }: Bookmark) {
+        let state = &mut *self.state.lock();
         (state.id, state.former, state.offset, state.backlog) = (id, None, offset, Some(VecDeque::new()));
-        replication.log.restart(offset, Some(db));
+        self.log().restart(offset, Some(db));
         if state.link.is_none() {
             self.lead(state);
         }
     }
 
-    fn lead(&mut self, state: &mut State) {
-        let replication = &self.engine.replication;
-        replication.branch(state, replication.new_id());
-        replication.log.forget_db();
-        self.engine.set_gate(Gate::STREAMING, state.backlog.is_some());
+    fn lead(&self, state: &mut State) {
+        self.branch(state, self.new_id());
+        self.log().forget_db();
+        self.server.set_gate(Gate::STREAMING, state.backlog.is_some());
     }
 
-    fn set_link(&mut self, address: Option<Address>) {
-        let (engine, replication) = (self.engine, &self.engine.replication);
+    pub fn set_link(&self, env: &mut Env, address: Option<Address>) {
         // An EXEC may have writes before this.
-        self.commit_effects();
-        _ = engine.reconfigure::<()>(|config| Ok(Config { replicaof: address.clone(), ..config.clone() }));
-        engine.set_gate(Gate::FOLLOWING | Gate::STALE, address.is_some());
-        engine.set_gate(Gate::STREAMING, false);
-        let state = &mut *replication.state.lock();
-        state.spread(self);
+        env.effects.commit();
+        _ = self.server.reconfigure::<()>(|config| Ok(Config { replicaof: address.clone(), ..config.clone() }));
+        self.server.set_gate(Gate::FOLLOWING | Gate::STALE, address.is_some());
+        self.server.set_gate(Gate::STREAMING, false);
+        let state = &mut *self.state.lock();
+        state.spread(env);
         state.link =
             address.map(|address| Link { address, phase: Phase::Down, heard: Nanos(0), down_since: None, received: 0 });
         if state.link.is_none() {
             self.lead(state);
             // They learn of the new history when they come back.
-            state.drop_replicas(self);
+            state.drop_replicas(env);
         }
-        state.set_few_replicas(self);
-        replication.epoch.fetch_add(1, Relaxed);
-        replication.has_new_role.notify_all();
-        self.gate = engine.gate();
-        self.call_steward();
-    }
-}
-
-impl Keyspace<'_> {
-    pub fn follow(&mut self, address: Address) {
-        tracing::info!("Ebb is now a replica of {address}");
-        let was_primary = !self.env.engine.gate().contains(Gate::FOLLOWING);
-        self.env.set_link(Some(address));
-        for client in self.env.engine.clients.all().into_iter().filter(|_| was_primary) {
-            let waiter = client.profile.lock().waiter.clone();
-            waiter.filter(|waiter| waiter.needs_primary()).inspect(|waiter| _ = self.give_up(waiter, Some(UNBLOCKED)));
-        }
-    }
-
-    pub fn promote(&mut self) {
-        tracing::info!("Ebb is now a primary");
-        if self.env.engine.gate().contains(Gate::PARTIAL) {
-            tracing::warn!("Its last full sync failed, so it starts with no data");
-            self.flush(&self.occupied());
-            self.env.engine.set_gate(Gate::PARTIAL | Gate::LOADING, false);
-        }
-        self.env.set_link(None);
+        state.set_few_replicas(env);
+        self.epoch.fetch_add(1, Relaxed);
+        self.has_new_role.notify_all();
+        env.gate = self.server.gate();
+        env.call_steward();
     }
 }

@@ -9,12 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use ebb_store::{DbId, Groups, Key, Place, Store};
 
 use super::{Class, EVICTABLE, RuleSet};
-use crate::eviction::Evictor;
-use crate::keyspace::{Env, Keyspace};
-use crate::shard::{Busy, Shard, ShardId};
-
-/// Buckets that are taken in at a time.
-const STEP: usize = 16;
+use crate::beacon::{Evictable, ShardId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Count {
@@ -55,14 +50,12 @@ pub struct Census {
     /// The databases that the scan has not finished, and its position in the last.
     pending: Vec<DbId>,
     position: u32,
-    /// By class, for quotas.
-    pub evictors: Vec<Evictor>,
 }
 
 impl Census {
     pub fn new(rules: Arc<RuleSet>, shard: ShardId, volatile: bool, store: &Store) -> Box<Self> {
-        let (counts, total, position, evictors) = Default::default();
-        Box::new(Self { rules, shard, volatile, counts, total, pending: store.occupied().to_vec(), position, evictors })
+        let (counts, pending) = (Vec::new(), store.occupied().to_vec());
+        Box::new(Self { rules, shard, volatile, counts, total: Count::default(), pending, position: 0 })
     }
 
     #[inline]
@@ -73,6 +66,21 @@ impl Census {
     #[inline]
     pub fn total(&self) -> &Count {
         &self.total
+    }
+
+    /// For the shard's beacon.
+    #[inline]
+    pub fn evictable(&self) -> Evictable {
+        let (keys, bytes) = (self.total.evictable_keys as usize, self.total.evictable_bytes as usize);
+        if self.is_counting() { Evictable::Counting } else { Evictable::Counted { keys, bytes } }
+    }
+
+    /// Moves the scan past a few keys, which must then be given to [`Census::count`].
+    pub fn scan(&mut self, store: &Store, found: &mut Vec<Place>) {
+        let Some(&db) = self.pending.last() else { return };
+        let next = store.scan(db, self.position, |place| found.push(place));
+        self.position = next.unwrap_or(0);
+        self.pending.pop_if(|_| next.is_none());
     }
 
     pub fn of_class(&self, class: Class) -> Count {
@@ -149,7 +157,7 @@ impl Census {
     }
 
     #[inline]
-    fn count(&mut self, store: &mut Store, class: Class, place: &Place) {
+    pub fn count(&mut self, store: &mut Store, class: Class, place: &Place) {
         self.add(place.db, class, &self.weigh(store, class, place), 1);
         store.mark(place, self.groups(class, place));
     }
@@ -189,66 +197,5 @@ impl Census {
             total.add(&counts.into_iter().sum(), 1);
         }
         assert_eq!(total, self.total);
-    }
-}
-
-impl Shard {
-    /// Takes a key, if it is there, out of the census that the shard has. Returns its class.
-    #[inline(never)]
-    pub fn leave_census(&mut self, key: Key, place: Option<&Place>) -> Class {
-        let census = self.census.as_mut().expect("the shard has a census");
-        let class = census.rules.class_of(key.name);
-        place.inspect(|place| census.leave(&self.store, key, class, place));
-        class
-    }
-}
-
-impl Env<'_> {
-    /// Does a step of a shard's count. Returns whether there was one to do.
-    pub fn take_in(&mut self, shard: &mut Shard) -> bool {
-        let mut found = Vec::new();
-        for step in 0..STEP {
-            let Some(census) = &mut shard.census else { return false };
-            let Some(&db) = census.pending.last() else { return step > 0 };
-            let next = shard.store.scan(db, census.position, |place| found.push(place));
-            census.position = next.unwrap_or(0);
-            census.pending.pop_if(|_| next.is_none());
-            for mut place in found.drain(..) {
-                let rules = &shard.census.as_ref().expect("it is counting").rules;
-                let class = rules.class_of(shard.store.key(&place));
-                if rules.get(class).adopts {
-                    self.adopt(shard, class, &mut place);
-                }
-                shard.census.as_mut().expect("it is counting").count(&mut shard.store, class, &place);
-            }
-            self.ledger.grow(shard.account());
-        }
-        true
-    }
-}
-
-impl Keyspace<'_> {
-    /// Does a step of a shard's count, or of bringing a prefix down to its quota. Returns whether there was one.
-    pub fn tend_census(&mut self, id: ShardId) -> Result<bool, Busy> {
-        let engine = self.env.engine;
-        if engine.beacon(id).is_counting() {
-            self.env.take_in(self.locks.only(id)?);
-            self.locks.publish();
-            if !engine.beacon(id).is_counting() {
-                self.env.overruns.may_remain = true;
-                engine.rouse_awaiting();
-            }
-            return Ok(true);
-        } else if !self.env.overruns.may_remain {
-            return Ok(false);
-        }
-        let rules = self.locks.only(id)?.census.as_ref().map(|census| census.rules.clone());
-        for (class, _) in rules.iter().flat_map(|rules| rules.iter()) {
-            if self.trim_quota(rules.as_ref().expect("it has this rule"), class, 16 * 1024)? {
-                return Ok(true);
-            }
-        }
-        self.env.overruns.may_remain = false;
-        Ok(false)
     }
 }

@@ -3,14 +3,13 @@
 //! A sliding key's deadline is **rounded up to a step wherever it is logged or saved**. So a copy never has an earlier
 //! deadline than the primary, and an access that leaves it in the same step need not be logged.
 
-use ebb_store::{Key, Place, UnixMillis};
+use ebb_store::{Place, Store, UnixMillis};
 
 use super::{Class, RuleSet};
 use crate::config::Rule;
 use crate::effects::digits;
+use crate::env::Env;
 use crate::gate::Gate;
-use crate::keyspace::Env;
-use crate::shard::Shard;
 use crate::stats::Stat;
 
 impl Rule {
@@ -19,14 +18,6 @@ impl Rule {
     fn rounded(&self, UnixMillis(deadline): UnixMillis) -> UnixMillis {
         let step = self.sliding.map_or(1, |seconds| (seconds * 1000 / 16).min(60_000));
         UnixMillis(deadline.saturating_add(step - 1) / step * step).max(UnixMillis(deadline))
-    }
-}
-
-impl RuleSet {
-    /// The deadline that a snapshot gives a key.
-    #[inline]
-    pub fn saved_deadline(&self, name: &[u8], deadline: UnixMillis) -> UnixMillis {
-        if self.slides { self.get(self.class_of(name)).rule.rounded(deadline) } else { deadline }
     }
 }
 
@@ -43,20 +34,25 @@ pub enum Handling {
     Timed,
 }
 
-impl Env<'_> {
-    fn applies_rules(&self) -> bool {
-        !self.is_playback && !self.engine.gate().contains(Gate::FOLLOWING)
+impl RuleSet {
+    /// The deadline that a snapshot gives a key.
+    #[inline]
+    pub fn saved_deadline(&self, name: &[u8], deadline: UnixMillis) -> UnixMillis {
+        if self.slides { self.get(self.class_of(name)).rule.rounded(deadline) } else { deadline }
     }
 
     /// Gives a key the deadline that its rule asks for. The key is out of the census, and saved.
     #[inline]
-    pub fn apply_times(&mut self, shard: &mut Shard, class: Class, place: &mut Place, handling: Handling) {
-        let rule = &shard.census.as_ref().expect("the key has a class").rules.get(class).rule;
-        if rule.sliding.is_none() && rule.default_ttl.is_none() || !self.applies_rules() {
+    pub fn apply_times(&self, env: &mut Env, store: &mut Store, class: Class, place: &mut Place, handling: Handling) {
+        let rule = &self.get(class).rule;
+        if rule.sliding.is_none() && rule.default_ttl.is_none()
+            || env.is_playback
+            || env.server.gate().contains(Gate::FOLLOWING)
+        {
             return;
         }
         let seconds = match handling {
-            Handling::Accessed | Handling::Restated => rule.sliding.filter(|_| !self.no_touch),
+            Handling::Accessed | Handling::Restated => rule.sliding.filter(|_| !env.no_touch),
             Handling::Stored => rule.default_ttl.or(rule.sliding).filter(|_| place.deadline().is_none()),
             Handling::Timed => None,
         };
@@ -64,31 +60,11 @@ impl Env<'_> {
         let logged = place.deadline().map(|old| if handling == Handling::Accessed { rule.rounded(old) } else { old });
         if let Some(seconds) = seconds {
             // Where the system has no memory for it, the key keeps the deadline it had.
-            _ = shard.store.set_deadline(place, Some(UnixMillis(self.now.0 + seconds * 1000)));
+            _ = store.set_deadline(place, Some(UnixMillis(env.now.0 + seconds * 1000)));
         }
         if let Some(deadline) = place.deadline().map(|new| rule.rounded(new)).filter(|&new| Some(new) != logged) {
-            self.stats.add(Stat::Changes, 1);
-            self.log_afterwards(place.db, [b"PEXPIREAT", shard.store.key(place), &digits(deadline.0)]);
+            env.stats.add(Stat::Changes, 1);
+            env.effects.log_afterwards(place.db, [b"PEXPIREAT", store.key(place), &digits(deadline.0)]);
         }
-    }
-
-    /// Moves the deadline of a key that is being read, if it has a sliding rule.
-    #[inline(never)]
-    pub fn slide(&mut self, shard: &mut Shard, key: Key, place: &mut Place) {
-        let rules = &shard.census.as_ref().expect("some rule slides").rules;
-        let class = rules.class_of(key.name);
-        if rules.get(class).rule.sliding.is_some() && self.may_remove() {
-            *place = self.save_if_unsaved(shard, *place);
-            shard.census.as_mut().expect("the key has a class").leave(&shard.store, key, class, place);
-            self.apply_times(shard, class, place, Handling::Accessed);
-            shard.census.as_mut().expect("the key has a class").enter(&mut shard.store, key, class, place);
-            self.ledger.grow(shard.account());
-        }
-    }
-
-    /// Gives a key that was there before its rule a deadline, if it has none.
-    pub(super) fn adopt(&mut self, shard: &mut Shard, class: Class, place: &mut Place) {
-        *place = self.save_if_unsaved(shard, *place);
-        self.apply_times(shard, class, place, Handling::Stored);
     }
 }

@@ -11,12 +11,15 @@ use ebb_resp::Reply;
 use ebb_store::{Store, UnixMillis};
 
 use super::Worker;
+use crate::beacon::ShardId;
 use crate::client::Block;
 use crate::config::{ExpireStrategy, Order};
-use crate::expiry::SampledCycle;
+use crate::context::do_chores;
+use crate::env::Env;
 use crate::gate::Gate;
 use crate::host::Nanos;
-use crate::shard::{Busy, ShardId};
+use crate::keyspace::SampledCycle;
+use crate::shard::Busy;
 use crate::stats::Stat;
 
 const TICK: Nanos = Nanos::from_millis(100);
@@ -58,11 +61,11 @@ impl Worker<'_> {
         let wait = match self.work(until) {
             Ok(true) => Nanos(0),
             // The walk of a snapshot may be resting for a reader.
-            Ok(false) if self.db.env.engine.gate().contains(Gate::SNAPSHOTTING) => Nanos::from_millis(1),
+            Ok(false) if self.db.env.server.gate().contains(Gate::SNAPSHOTTING) => Nanos::from_millis(1),
             Ok(false) => Nanos::NEVER,
             Err(Busy) => RETRY,
         };
-        self.db.tend_insight();
+        self.engine.insight.tend(&mut self.db);
         self.let_go();
         let spare = self.reply.capacity()
             + self
@@ -73,18 +76,18 @@ impl Worker<'_> {
                 .sum::<usize>();
         self.db
             .env
-            .engine
+            .server
             .memory
             .spare
             .add(spare as isize - std::mem::replace(&mut self.upkeep.spare_bytes, spare) as isize);
-        let wait = if self.db.env.police_buffers() { wait.min(RETRY) } else { wait };
+        let wait = if self.engine.admission.police(&mut self.db.env) { wait.min(RETRY) } else { wait };
         self.db.wake_others();
         self.plan_sleep(wait).into()
     }
 
     fn own_shards(&self) -> impl Iterator<Item = ShardId> + Clone + use<> {
-        let engine = self.db.env.engine;
-        (self.index..engine.shards.len()).step_by(engine.inboxes.len()).map(ShardId)
+        let engine = self.engine;
+        (self.index..engine.server.shards()).step_by(engine.server.workers()).map(ShardId)
     }
 
     fn expires_by(&self, strategy: ExpireStrategy) -> bool {
@@ -93,7 +96,7 @@ impl Worker<'_> {
     }
 
     fn plan_sleep(&self, longest: Nanos) -> Nanos {
-        let (env, inbox) = (&self.db.env, &self.db.env.engine.inboxes[self.index]);
+        let (env, inbox) = (&self.db.env, &self.db.env.server.inboxes[self.index]);
         let mut next = self.upkeep.next_tick.min(inbox.first_timer());
         if self.index == 0 && self.expires_by(ExpireStrategy::Sampled) {
             next = next.min(self.upkeep.cycle.next);
@@ -105,7 +108,7 @@ impl Worker<'_> {
         if self.expires_by(ExpireStrategy::Deadline) {
             for shard in self.own_shards() {
                 // A key lives through the millisecond of its deadline.
-                let dies = env.engine.beacon(shard).due().0.saturating_add(1).saturating_mul(1000);
+                let dies = env.server.beacon(shard).due().0.saturating_add(1).saturating_mul(1000);
                 wait = wait.min(Nanos::from_micros(dies.saturating_sub(env.time.unix_micros).max(0) as u64));
             }
         }
@@ -114,11 +117,11 @@ impl Worker<'_> {
 
     /// Returns whether work is left.
     fn work(&mut self, until: Nanos) -> Result<bool, Busy> {
-        let engine = self.db.env.engine;
+        let engine = self.engine;
         if self.db.env.gate.contains(Gate::BUSY) {
             return Err(Busy);
         }
-        let mut abandoned = engine.clients.take_abandoned();
+        let mut abandoned = engine.data.audience.abandoned.take();
         while let Some(watch) = abandoned.pop() {
             _ = self.db.locks.acquire(watch.shards);
             self.db.unwatch(watch);
@@ -137,15 +140,16 @@ impl Worker<'_> {
             is_left = is_due;
             self.note_expiry_time();
         }
-        if engine.memory.is_lowering(self.db.config()) && self.db.env.may_remove() {
+        if engine.server.memory.is_lowering(self.db.config()) && self.db.env.may_remove() {
             self.db.lower_ceiling()?;
             is_left = true;
         }
-        if self.db.env.has_chores || engine.steward.is_called() {
-            self.db.do_chores();
+        if self.db.env.has_chores || engine.server.steward.is_called() {
+            do_chores(engine, &mut self.db);
         }
         is_left |= self.step_until(until, |worker, shard| worker.db.tend_census(shard))? == Some(true);
-        is_left |= self.step_until(until, |worker, shard| worker.db.step_snapshot(shard))? == Some(true);
+        is_left |=
+            self.step_until(until, |worker, shard| worker.engine.step_snapshot(&mut worker.db, shard))? == Some(true);
         Ok(self.step_until(until, Self::tidy)? == Some(true) || is_left)
     }
 
@@ -164,7 +168,7 @@ impl Worker<'_> {
                 continue;
             }
             self.db.locks.release_fairly();
-            if self.db.env.engine.host.uptime() >= until {
+            if self.db.env.server.host.uptime() >= until {
                 return Ok(Some(true));
             }
             (idle, outcome) = (0, Some(false));
@@ -177,13 +181,13 @@ impl Worker<'_> {
         self.db.refresh();
         let duration = self.db.env.time.uptime - start;
         self.db.env.stats.add(Stat::ExpireNanos, duration.0);
-        self.db.env.note_latency("expire-cycle", duration);
+        self.engine.diagnostics.note_latency(&self.db.env, "expire-cycle", duration);
     }
 
     /// Does a step of what changes no key. Returns whether there was one to do.
     fn tidy(&mut self, shard: ShardId) -> Result<bool, Busy> {
-        let engine = self.db.env.engine;
-        let (memory, beacon) = (&engine.memory, engine.beacon(shard));
+        let engine = self.engine;
+        let (memory, beacon) = (&engine.server.memory, engine.server.beacon(shard));
         if self.upkeep.idle_bytes > 0 || memory.is_over_resident_line(self.db.config()) {
             let released = memory.pool.release(self.upkeep.idle_bytes.clamp(256 << 10, 512 << 10));
             self.upkeep.idle_bytes = if released == 0 { 0 } else { self.upkeep.idle_bytes.saturating_sub(released) };
@@ -201,15 +205,15 @@ impl Worker<'_> {
             self.db.env.stats.add(Stat::CompactedSpans, 1);
             return Ok(true);
         }
-        let sweep = engine.clock.sweep();
+        let sweep = engine.server.clock.sweep();
         if self.upkeep.swept == sweep {
             return Ok(false);
         }
         for shard in self.own_shards() {
             let shard = self.db.locks.only(shard)?;
-            if shard.evictor.needs_sweep(sweep) {
+            if shard.evictors.all.needs_sweep(sweep) {
                 shard.learner.take_if(|_| self.db.env.config.maxmemory_policy.order != Order::Adaptive);
-                (0..16).for_each(|_| shard.evictor.sweep(&mut shard.store, &self.db.env, sweep));
+                (0..16).for_each(|_| shard.evictors.all.sweep(&mut shard.store, &self.db.env, sweep));
                 return Ok(true);
             }
         }
@@ -221,7 +225,7 @@ impl Worker<'_> {
         self.upkeep.next_tick = now + TICK;
         self.upkeep.ticks += 1;
         if self.index == 0 && self.db.env.gate.contains(Gate::GUARDED) {
-            self.db.env.overruns.check_all();
+            self.db.check_quotas();
         }
         if !std::mem::take(&mut self.upkeep.needs_large_inputs) || self.db.env.buffers_exceed(2, 0) {
             self.spare_inputs.retain(|input| input.is_usual());
@@ -233,17 +237,18 @@ impl Worker<'_> {
         if self.index != 0 {
             return;
         }
-        let (engine, env) = (self.db.env.engine, &mut self.db.env);
-        let memory = &engine.memory;
-        engine.stats.take_reading(now);
-        engine.steward.call();
+        let (engine, env) = (self.engine, &mut self.db.env);
+        let memory = &engine.server.memory;
+        engine.server.stats.take_reading(now);
+        engine.server.steward.call();
         if self.upkeep.ticks == 1 {
             env.settle();
             memory.startup.store(memory.used(), Relaxed);
         }
         memory.peak();
         // After a burst of buffers, new ones wander over the heap that it left, and make all of it resident again.
-        let is_wasteful = memory.measure_unseen(&env.config, &*engine.host) && self.upkeep.ticks.is_multiple_of(10);
+        let is_wasteful =
+            memory.measure_unseen(&env.config, &*engine.server.host) && self.upkeep.ticks.is_multiple_of(10);
         self.upkeep.idle_bytes = memory.pool.take_idle();
         if memory.pool.is_exhausted() {
             memory.pool.restore_ballast();
@@ -256,10 +261,23 @@ impl Worker<'_> {
             ebb_store::trim_malloc();
         }
         if env.gate.contains(Gate::PAUSED) {
-            engine.end_pause_if_over(now);
+            engine.pause.end_if_over(env);
         }
         if env.config.timeout > 0 && self.upkeep.ticks.is_multiple_of(5) {
-            env.close_idle_clients();
+            close_idle_clients(env);
+        }
+    }
+}
+
+/// Closes the clients that have been idle for longer than `timeout`.
+fn close_idle_clients(env: &mut Env) {
+    for client in env.server.clients.all() {
+        let status = *client.status.lock();
+        let waits_by_design =
+            status.is_monitor || client.role().is_some() || client.is_subscriber() || client.is_blocked();
+        if (env.time.uptime - status.active).millis() > env.config.timeout * 1000 && !waits_by_design {
+            tracing::debug!("Closed client {}: it was idle", client.label());
+            env.close(&client);
         }
     }
 }

@@ -1,11 +1,13 @@
 //! A connection's buffers, and where it stands between turns.
 
-use crate::client::{Block, Input, Output, Session, Status};
+use super::Input;
+use crate::budget::Admission;
+use crate::client::{Block, Output, Status};
 use crate::command::Command;
+use crate::context::Session;
+use crate::env::Env;
 use crate::host::Nanos;
-use crate::keyspace::Env;
 use crate::memory::LARGE;
-use crate::pubsub::Topic;
 
 /// How often a client in line looks whether the one ahead has stopped.
 pub const IN_LINE: Nanos = Nanos::from_millis(100);
@@ -112,21 +114,21 @@ impl Connection {
     }
 
     /// Asks for the turn at being large. Waiting for it does not count as having stopped.
-    pub(super) fn admit(&mut self, env: &mut Env) -> bool {
+    pub(super) fn admit(&mut self, admission: &Admission, env: &mut Env) -> bool {
         if !std::mem::replace(&mut self.is_in_line, true) {
-            env.join_line(&self.session.client);
+            admission.join_line(env, &self.session.client);
         }
         if !self.is_admitted && self.output.len() < LARGE {
             self.progress = env.time.uptime;
         }
-        self.is_admitted = env.has_turn(self.session.client.id, self.progress);
+        self.is_admitted = admission.has_turn(env, self.session.client.id, self.progress);
         self.is_admitted
     }
 
-    pub(super) fn leave_line(&mut self, env: &mut Env) {
+    pub(super) fn leave_line(&mut self, admission: &Admission, env: &mut Env) {
         if std::mem::take(&mut self.is_in_line) {
             self.is_admitted = false;
-            env.leave_line(self.session.client.id);
+            admission.leave_line(env, self.session.client.id);
         }
     }
 
@@ -152,23 +154,5 @@ impl Connection {
             is_paused: self.is_paused,
             ..session.status(Status::default())
         };
-    }
-}
-
-impl Session {
-    /// `status`, with the parts that the session knows brought up to date.
-    #[inline]
-    pub fn status(&self, status: Status) -> Status {
-        let queued = || self.transaction.as_ref().map_or(0, |queue| queue.calls().len() as u32);
-        Status {
-            db: self.db.0,
-            queued: self.in_transaction.then(queued),
-            watched: self.watch.as_ref().map_or(0, |watch| watch.len() as u32),
-            watch_is_broken: self.watch.as_ref().is_some_and(|watch| watch.is_broken()),
-            subscriptions: Topic::ALL.map(|topic| self.subscription_count(topic) as u32),
-            is_monitor: self.is_monitor,
-            no_touch: self.no_touch,
-            ..status
-        }
     }
 }

@@ -9,7 +9,7 @@
 
 use ebb_store::{BucketHint, RecordHint};
 
-use crate::shard::ShardHint;
+use crate::keyspace::ShardHint;
 
 /// How many commands ahead buckets and records are fetched.
 const BUCKETS: usize = 32;

@@ -7,7 +7,7 @@ use ebb_collections::{Hash, Members, Set, SortedSet};
 use ebb_store::{Body, Key, Kind};
 use smallvec::SmallVec;
 
-use crate::client::Input;
+use super::Input;
 use crate::keyspace::Keyspace;
 
 /// The most commands that are looked at together.
@@ -43,7 +43,7 @@ fn fetch(db: &Keyspace, input: &Input) -> usize {
             Some((Key { name: request.get(1)?, hash: parsed.hash? }, member))
         };
         let Some((key, member)) = wanted() else { continue };
-        let shard = db.env.engine.shard_of(key.hash);
+        let shard = db.env.server.shard_of(key.hash);
         if !db.locks.held().covers(shard.into()) {
             break;
         }

@@ -8,6 +8,7 @@
 
 mod background;
 mod connection;
+mod input;
 mod lookahead;
 mod members;
 mod receive;
@@ -20,7 +21,10 @@ pub use connection::Connection;
 pub use receive::Readiness;
 pub use send::Next;
 
-use crate::client::{Block, Client, Input, Session};
+use self::input::Input;
+use crate::client::{Block, Client};
+use crate::commands::leave_all_modes;
+use crate::context::Session;
 use crate::engine::Engine;
 use crate::host::{Nanos, Peer};
 use crate::keyspace::Keyspace;
@@ -31,6 +35,7 @@ const DENIED: &str = "DENIED Ebb is running in protected mode: it has no passwor
     from this machine. Set one with requirepass, or, if the network is trusted, set protected-mode to no.";
 
 pub struct Worker<'e> {
+    engine: &'e Engine,
     index: usize,
     db: Keyspace<'e>,
     /// The replies of the connection whose commands are running.
@@ -53,7 +58,8 @@ impl<'e> Worker<'e> {
     pub fn new(engine: &'e Engine, index: usize) -> Self {
         Self {
             index,
-            db: Keyspace::new(engine, index),
+            engine,
+            db: Keyspace::new(&engine.data, index),
             reply: Reply::default(),
             reply_meter: Meter::default(),
             spare_inputs: Vec::new(),
@@ -70,7 +76,7 @@ impl<'e> Worker<'e> {
     pub fn connect(&mut self, peer: Peer, token: usize) -> Result<Connection, Vec<u8>> {
         self.db.refresh();
         let env = &self.db.env;
-        let (is_open, clients) = (env.config.users.default_user().takes_any_password, &env.engine.clients);
+        let (is_open, clients) = (env.config.users.default_user().takes_any_password, &env.server.clients);
         let client = if env.config.protected_mode && is_open && !peer.is_local {
             Err(DENIED)
         } else {
@@ -91,15 +97,15 @@ impl<'e> Worker<'e> {
 
     /// Forgets a connection, after [`Next::Close`] or for the host's own reasons.
     pub fn disconnect(&mut self, mut connection: Connection) {
-        let (engine, client) = (self.db.env.engine, connection.session.client.clone());
+        let (engine, client) = (self.engine, connection.session.client.clone());
         self.db.env.close(&client);
-        engine.clients.remove(client.id);
+        engine.server.clients.remove(client.id);
         if connection.session.is_replica {
-            self.db.env.remove_replica(&client);
+            engine.replication.remove(&mut self.db.env, &client);
         }
-        connection.leave_line(&mut self.db.env);
+        connection.leave_line(&engine.admission, &mut self.db.env);
         self.set_timer(&mut connection, Nanos::NEVER);
-        self.context(&mut connection, &mut || ()).leave_all_modes();
+        leave_all_modes(&mut self.context(&mut connection, &mut || ()));
         if let Some(waiter) = connection.session.waiter.take() {
             // Behind a script this fails, and the next write to the key finds the client closed.
             if self.db.locks.acquire(waiter.shards).is_ok() {
@@ -113,9 +119,9 @@ impl<'e> Worker<'e> {
 
     /// Adds the tokens of connections that need a turn, whatever their sockets say. One may be stale or repeated.
     pub fn take_ready(&mut self, ready: &mut Vec<usize>) {
-        let engine = self.db.env.engine;
-        self.upkeep.woke = engine.host.uptime();
-        engine.inboxes[self.index].take(self.upkeep.woke, ready);
+        let engine = self.engine;
+        self.upkeep.woke = engine.server.host.uptime();
+        engine.server.inboxes[self.index].take(self.upkeep.woke, ready);
     }
 
     /// For a simulation, which has no connections.
@@ -128,14 +134,14 @@ impl<'e> Worker<'e> {
     fn let_go(&mut self) {
         self.has_run = false;
         self.reply_meter.set(self.reply.capacity());
-        self.db.let_go();
+        self.engine.let_go(&mut self.db);
     }
 
     #[inline]
     fn set_timer(&self, connection: &mut Connection, due: Nanos) {
         if connection.timer != due {
             let old = std::mem::replace(&mut connection.timer, due);
-            self.db.env.engine.inboxes[self.index].set_timer(connection.session.client.token, old, due);
+            self.db.env.server.inboxes[self.index].set_timer(connection.session.client.token, old, due);
         }
     }
 }

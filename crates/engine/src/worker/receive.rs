@@ -4,8 +4,8 @@ use std::io::{ErrorKind, Read};
 
 use ebb_resp::Limits;
 
-use super::{Connection, Worker};
-use crate::client::{Input, STALL};
+use super::{Connection, Input, Worker};
+use crate::budget::STALL;
 use crate::command::Flags;
 use crate::host::Nanos;
 use crate::memory::LARGE;
@@ -97,7 +97,7 @@ impl Worker<'_> {
         self.db.refresh();
         let (env, more) = (&mut self.db.env, size - input.memory().min(size));
         let may_grow = if input.is_starved() {
-            size < LARGE || !env.buffers_exceed(2, more) || connection.admit(env)
+            size < LARGE || !env.buffers_exceed(2, more) || connection.admit(&self.engine.admission, env)
         } else if connection.reply_room() == 0 {
             // Left unread, input costs nothing and slows the sender, which is best for a client that still takes replies.
             env.time.uptime - connection.progress >= if env.buffers_exceed(1, more) { STALL } else { PATIENCE }
@@ -121,16 +121,15 @@ impl Worker<'_> {
             self.db.refresh();
             self.lookahead.clear();
         }
-        let (engine, session) = (self.db.env.engine, &connection.session);
+        let (engine, session) = (self.engine, &connection.session);
         if let Some(input) = &mut connection.input {
             input.parse(&self.db.env, self.limits(session.authenticated));
             connection.is_wide = session.authenticated && input.deserves_width();
-            let hints = input.ready().iter().map(|parsed| engine.hint(session.db, parsed.hash?));
+            let hints = input.ready().iter().map(|parsed| engine.server.hint(session.db, parsed.hash?));
             connection.position = self.lookahead.extend(hints);
-            if engine.shards.len() > 1 {
+            if engine.server.shards() > 1 {
                 self.lookahead.shards.extend(input.ready().iter().map(|parsed| {
-                    let cell = &engine.shards[engine.shard_of(parsed.hash?).0];
-                    Some(cell.hint(session.db, parsed.command.ok()?.is(Flags::WRITE)))
+                    Some(engine.data.shard_hint(session.db, parsed.hash?, parsed.command.ok()?.is(Flags::WRITE)))
                 }));
             }
         }

@@ -5,12 +5,10 @@ use std::io::Write;
 use super::connection::{BACKLOG, IN_LINE, Stop};
 use super::receive::PATIENCE;
 use super::send::KEPT;
-use super::{Connection, Worker};
-use crate::client::Input;
+use super::{Connection, Input, Worker};
+use crate::client::Goal;
 use crate::command::{Call, Flags};
-use crate::context::{Caller, Context};
-use crate::dispatch::Postponed;
-use crate::effects::Position;
+use crate::context::{Caller, Context, Postponed};
 use crate::error::{Error, err};
 use crate::host::Nanos;
 use crate::memory::LARGE;
@@ -44,7 +42,7 @@ impl<'e> Worker<'e> {
         }
         connection.stop = self.run_input(connection, pump);
         (connection.session.db, connection.session.protocol) = (self.db.env.db, self.reply.protocol);
-        self.db.env.send_broadcasts();
+        self.db.send_broadcasts();
         self.take_mail(connection);
         connection.session.position = self.db.env.effects.position;
         self.recycle_input(connection);
@@ -83,7 +81,7 @@ impl<'e> Worker<'e> {
         let end = self.db.env.time.uptime + TURN_TIME;
         let mut is_squeezed = self.db.env.buffers_exceed(2, 0) && !connection.is_admitted;
         if is_squeezed && connection.is_heavy {
-            if !connection.admit(&mut self.db.env) {
+            if !connection.admit(&self.engine.admission, &mut self.db.env) {
                 return Stop::Until(self.db.env.time.uptime + IN_LINE);
             }
             is_squeezed = false;
@@ -169,7 +167,7 @@ impl<'e> Worker<'e> {
         if self.reply.overflowed() {
             self.reply.truncate(mark);
             self.reply.set_limit(usize::MAX);
-            if self.db.config().output_limit(&connection.session.client, connection.session.is_subscriber()).hard > 0 {
+            if connection.session.client.output_limit(self.db.config(), connection.session.is_subscriber()).hard > 0 {
                 self.db.env.close_for_output(&connection.session.client);
             }
             self.context(connection, pump).write_error(Error::TOO_LARGE, "");
@@ -192,6 +190,7 @@ impl<'e> Worker<'e> {
         pump: &'a mut dyn FnMut(),
     ) -> Context<'a, 'e> {
         Context {
+            engine: self.engine,
             db: &mut self.db,
             reply: &mut self.reply,
             session: &mut connection.session,
@@ -203,7 +202,11 @@ impl<'e> Worker<'e> {
     /// Ends a wait that has timed out. Returns when to look again, if it goes on.
     fn check_wait(&mut self, connection: &mut Connection) -> Option<Nanos> {
         let waiter = connection.session.waiter.clone()?;
-        if waiter.until > self.db.env.time.uptime && !waiter.has_reached_goal(self.db.env.engine) {
+        let is_reached = |goal: &dyn Goal| {
+            self.engine.server.steward.add_awaiting(&waiter.client);
+            goal.is_reached()
+        };
+        if waiter.until > self.db.env.time.uptime && !waiter.goal.as_deref().is_some_and(is_reached) {
             return Some(waiter.until);
         } else if self.db.locks.acquire(waiter.shards).is_ok() {
             self.db.give_up(&waiter, None);
@@ -229,9 +232,7 @@ impl<'e> Worker<'e> {
             }
             if connection.session.waiter.take_if(|_| ends_wait).is_some_and(|waiter| waiter.writes()) {
                 // Another worker ran its command, at some point before this.
-                let engine = self.db.env.engine;
-                self.db.env.effects.position =
-                    Position { aof: engine.files.aof.log.end(), stream: engine.replication.log.end() };
+                self.db.env.effects.position = self.engine.server.logs.ends();
             }
         }
     }

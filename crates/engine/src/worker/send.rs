@@ -7,9 +7,10 @@ use ebb_resp::Reply;
 use super::connection::{BACKLOG, IN_LINE, Stop};
 use super::receive::PATIENCE;
 use super::{Connection, Worker};
+use crate::engine::Engine;
+use crate::env::Env;
 use crate::gate::Gate;
 use crate::host::Nanos;
-use crate::keyspace::Env;
 use crate::memory::LARGE;
 use crate::stats::Stat;
 
@@ -41,7 +42,7 @@ impl Worker<'_> {
     /// Takes the replies of a turn out of the worker's buffer.
     #[inline]
     pub(super) fn put_replies_by(&mut self, connection: &mut Connection, sink: &mut dyn Write) {
-        let limit = self.db.config().output_limit(&connection.session.client, connection.session.is_subscriber());
+        let limit = connection.session.client.output_limit(self.db.config(), connection.session.is_subscriber());
         if (1..=connection.output.len() + self.reply.len()).contains(&limit.hard) {
             self.db.env.close_for_output(&connection.session.client);
         }
@@ -74,7 +75,7 @@ impl Worker<'_> {
             self.let_go();
         }
         if let Some(mut outbox) = connection.outbox.take() {
-            let sent = write(&mut self.db.env, connection, outbox.bytes(), sink);
+            let sent = write(self.engine, &mut self.db.env, connection, outbox.bytes(), sink);
             connection.output.push(&outbox.bytes()[sent..]);
             outbox.clear();
             self.spare_outboxes.push(outbox);
@@ -85,9 +86,13 @@ impl Worker<'_> {
     pub(super) fn flush(&mut self, connection: &mut Connection, sink: &mut dyn Write) {
         self.flush_outbox(connection, sink);
         let is_direct = connection.output.is_empty() && connection.is_writable && !self.reply.is_empty();
-        let sent = if is_direct { write(&mut self.db.env, connection, self.reply.as_bytes(), sink) } else { 0 };
+        let sent =
+            if is_direct { write(self.engine, &mut self.db.env, connection, self.reply.as_bytes(), sink) } else { 0 };
         self.keep_reply(connection, sent);
-        if connection.is_writable && !connection.output.is_empty() && may_answer(&mut self.db.env, connection) {
+        if connection.is_writable
+            && !connection.output.is_empty()
+            && may_answer(self.engine, &mut self.db.env, connection)
+        {
             let result = connection.output.write_to(sink);
             note_write(&mut self.db.env, connection, result);
         }
@@ -139,12 +144,12 @@ impl Worker<'_> {
         let is_arriving = connection.input.as_ref().is_some_and(|input| input.is_starved() && input.len() >= LARGE / 4);
         let is_draining = connection.is_admitted && connection.output.len() >= LARGE;
         if connection.is_in_line && (is_arriving || is_draining || connection.is_heavy) {
-            connection.admit(env);
+            connection.admit(&self.engine.admission, env);
         } else {
-            connection.leave_line(env);
+            connection.leave_line(&self.engine.admission, env);
         }
         let (now, limit) =
-            (env.time.uptime, env.config.output_limit(&connection.session.client, connection.session.is_subscriber()));
+            (env.time.uptime, connection.session.client.output_limit(&env.config, connection.session.is_subscriber()));
         let is_over = (1..=connection.output.len()).contains(&limit.soft);
         connection.over_soft_limit = if is_over { connection.over_soft_limit.min(now) } else { Nanos::NEVER };
         let end = connection.over_soft_limit + Nanos::from_secs(limit.soft_seconds);
@@ -160,9 +165,9 @@ impl Worker<'_> {
 
 /// A client whose write the AOF has failed to take must not hear that it succeeded, so it is closed.
 #[inline]
-fn may_answer(env: &mut Env, connection: &Connection) -> bool {
-    let (engine, position) = (env.engine, connection.session.position.aof);
-    let is_lost = engine.gate().contains(Gate::AOF_FAILED) && position > engine.files.aof.secured(&env.config);
+fn may_answer(engine: &Engine, env: &mut Env, connection: &Connection) -> bool {
+    let position = connection.session.position.aof;
+    let is_lost = env.server.gate().contains(Gate::AOF_FAILED) && position > engine.files.aof.secured(&env.config);
     if is_lost {
         env.close(&connection.session.client);
     }
@@ -171,8 +176,8 @@ fn may_answer(env: &mut Env, connection: &Connection) -> bool {
 
 /// Returns how much the sink took.
 #[inline]
-fn write(env: &mut Env, connection: &mut Connection, bytes: &[u8], sink: &mut dyn Write) -> usize {
-    if !may_answer(env, connection) {
+fn write(engine: &Engine, env: &mut Env, connection: &mut Connection, bytes: &[u8], sink: &mut dyn Write) -> usize {
+    if !may_answer(engine, env, connection) {
         return 0;
     }
     note_write(env, connection, sink.write(bytes).map(|sent| (sent, sent == bytes.len())))

@@ -11,7 +11,8 @@ use crate::commands::deadline::TimeUnit;
 use crate::commands::members::Collection;
 use crate::commands::prelude::*;
 use crate::effects::digits;
-use crate::keyspace::{Env, Keyspace};
+use crate::env::Env;
+use crate::keyspace::Keyspace;
 
 /// The latest deadline that Redis can hold.
 const LATEST: i64 = (1 << 46) - 1;
@@ -74,7 +75,7 @@ impl Change {
     fn log(self, env: &mut Env, key: Key, names: &[&[u8]]) {
         let (count, names) = (digits(names.len()), names.iter().copied());
         match self {
-            _ if names.len() == 0 => env.log_nothing(),
+            _ if names.len() == 0 => env.effects.log_nothing(),
             Self::Keep | Self::Persist => env.log(&[b"HPERSIST", key.name, b"FIELDS", &count], names),
             Self::Expire(time) => env.log(&[b"HPEXPIREAT", key.name, &digits(time.0), b"FIELDS", &count], names),
             Self::Delete => env.log(&[b"HDEL", key.name], names),

@@ -35,7 +35,7 @@ fn eval(cx: &mut Context, args: &mut Args, by_sha: bool) -> Result {
         return Err(NO_SCRIPT);
     }
     let keys = key_count(args.int()?, args)?;
-    cx.engine().scripts.with(cx, |cx, Scripting { scripts, .. }| {
+    cx.with_scripting(|cx, Scripting { scripts, .. }| {
         let program = if by_sha { scripts.find(script).ok_or(NO_SCRIPT)? } else { scripts.prepare(script)? };
         run(cx, args, program, keys)
     })
@@ -43,23 +43,21 @@ fn eval(cx: &mut Context, args: &mut Args, by_sha: bool) -> Result {
 
 fn load(cx: &mut Context, args: &mut Args) -> Result {
     let text = args.bytes()?;
-    let sha = cx.engine().scripts.with(cx, |_, scripting| scripting.scripts.load(text))?;
+    let sha = cx.with_scripting(|_, scripting| scripting.scripts.load(text))?;
     cx.reply.bulk(sha);
     Ok(())
 }
 
 fn exists(cx: &mut Context, args: &mut Args) -> Result {
     cx.reply.array(args.remaining());
-    cx.engine()
-        .scripts
-        .with(cx, |cx, scripting| args.rest().for_each(|sha| cx.reply.flag(scripting.scripts.contains(sha))));
+    cx.with_scripting(|cx, scripting| args.rest().for_each(|sha| cx.reply.flag(scripting.scripts.contains(sha))));
     Ok(())
 }
 
 fn flush(cx: &mut Context, args: &mut Args) -> Result {
     _ = args.flag("async") || args.flag("sync");
     args.finish().map_err(|_| err!("SCRIPT FLUSH only support SYNC|ASYNC option"))?;
-    cx.engine().scripts.with(cx, |_, scripting| scripting.scripts.flush());
+    cx.with_scripting(|_, scripting| scripting.scripts.flush());
     cx.reply.ok();
     Ok(())
 }
@@ -67,18 +65,18 @@ fn flush(cx: &mut Context, args: &mut Args) -> Result {
 impl Context<'_, '_> {
     /// The script that has run past its time, after waiting to see whether one that is running now does.
     pub(super) fn overdue_script(&mut self) -> Option<std::sync::Arc<Overdue>> {
-        let is_busy = self.engine().gate().contains(crate::gate::Gate::BUSY);
+        let is_busy = self.server().gate().contains(crate::gate::Gate::BUSY);
         if !is_busy && self.caller == Caller::Client {
             _ = self.db.locks.acquire_all();
         }
-        self.engine().scripts.overdue.lock().clone()
+        self.engine.scripts.overdue.lock().clone()
     }
 }
 
 pub fn kill(cx: &mut Context, is_function: bool) -> Result {
     let script = cx.overdue_script().ok_or(Error::fixed("NOTBUSY No scripts in execution right now."))?;
     if script.is_function != is_function && script.fate.load(Relaxed) != HAS_WRITTEN {
-        return Err(cx.engine().scripts.busy_error());
+        return Err(cx.engine.scripts.busy_error());
     } else if !script.seal(KILLED) {
         return Err(Error::fixed(
             "UNKILLABLE Sorry the script already executed write commands against the dataset. You can either wait the \

@@ -7,10 +7,10 @@ use std::time::Duration;
 use ebb_resp::{Reply, Request};
 use ebb_script::{Flags as ScriptFlags, LogLevel, Outcome, Permission, Program, Replication, Server};
 
-use crate::client::Session;
 use crate::command::{Call, Unresolved};
 use crate::commands::prelude::*;
-use crate::context::Caller;
+use crate::context::{Caller, Session};
+use crate::engine::Engine;
 use crate::gate::Gate;
 use crate::host::Nanos;
 use crate::keyspace::Keyspace;
@@ -21,6 +21,7 @@ const PUMP_INTERVAL: Nanos = Nanos::from_micros(200);
 
 /// The server, as a script sees it.
 pub struct Bridge<'a, 'e> {
+    engine: &'e Engine,
     db: &'a mut Keyspace<'e>,
     session: &'a mut Session,
     pump: &'a mut dyn FnMut(),
@@ -38,29 +39,32 @@ pub struct Bridge<'a, 'e> {
 impl<'a, 'e> Bridge<'a, 'e> {
     /// Also gives back the context's reply. The script may not write, and never counts as overdue.
     pub fn new(cx: &'a mut Context<'_, 'e>, request: Request<'a>) -> (Self, &'a mut Reply) {
-        let (command, started, next_pump) = (cx.db.env.command, cx.db.env.time.uptime, Nanos::NEVER);
-        let (db, session, pump) = (&mut *cx.db, &mut *cx.session, &mut *cx.pump);
-        let (may_write, is_short_of_memory, has_written, overdue) = Default::default();
-        (
-            Self {
-                db,
-                session,
-                pump,
-                command,
-                request,
-                may_write,
-                is_short_of_memory,
-                has_written,
-                started,
-                next_pump,
-                overdue,
-            },
-            cx.reply,
-        )
+        let bridge = Self {
+            engine: cx.engine,
+            command: cx.db.env.command,
+            started: cx.db.env.time.uptime,
+            db: cx.db,
+            session: cx.session,
+            pump: cx.pump,
+            request,
+            may_write: false,
+            is_short_of_memory: false,
+            has_written: false,
+            next_pump: Nanos::NEVER,
+            overdue: None,
+        };
+        (bridge, cx.reply)
     }
 
     fn context<'b>(&'b mut self, reply: &'b mut Reply) -> Context<'b, 'e> {
-        Context { db: self.db, reply, session: self.session, caller: Caller::Script, pump: self.pump }
+        Context {
+            engine: self.engine,
+            db: self.db,
+            reply,
+            session: self.session,
+            caller: Caller::Script,
+            pump: self.pump,
+        }
     }
 
     fn admit(&mut self, call: &Call, reply: &mut Reply) -> Result {
@@ -78,7 +82,7 @@ impl<'a, 'e> Bridge<'a, 'e> {
         }
         // Once it has written, it goes on, so that it is not left half done.
         if !self.has_written && self.db.env.gate.intersects(Gate::OBSTRUCTS) {
-            self.db.env.check_state(command.flags)?;
+            self.engine.check_state(&self.db.env, command.flags)?;
         }
         self.has_written |= command.is(Flags::WRITE);
         Ok(())
@@ -86,7 +90,7 @@ impl<'a, 'e> Bridge<'a, 'e> {
 
     #[cold]
     fn become_overdue(&self) -> Arc<Overdue> {
-        let engine = self.db.env.engine;
+        let engine = self.engine;
         let script = Arc::new(Overdue {
             is_function: self.command.name.starts_with("fcall"),
             request: self.request.into(),
@@ -95,7 +99,7 @@ impl<'a, 'e> Bridge<'a, 'e> {
         });
         tracing::warn!("A script of client {} has run past busy-reply-threshold", self.session.client.label());
         *engine.scripts.overdue.lock() = Some(script.clone());
-        engine.set_gate(Gate::BUSY, true);
+        engine.server.set_gate(Gate::BUSY, true);
         script
     }
 }
@@ -103,8 +107,8 @@ impl<'a, 'e> Bridge<'a, 'e> {
 impl Drop for Bridge<'_, '_> {
     fn drop(&mut self) {
         if self.overdue.is_some() {
-            self.db.env.engine.set_gate(Gate::BUSY, false);
-            *self.db.env.engine.scripts.overdue.lock() = None;
+            self.db.env.server.set_gate(Gate::BUSY, false);
+            *self.engine.scripts.overdue.lock() = None;
         }
     }
 }
@@ -140,7 +144,7 @@ impl Server for Bridge<'_, '_> {
     }
 
     fn interrupted(&mut self) -> bool {
-        let now = self.db.env.engine.host.uptime();
+        let now = self.db.env.server.host.uptime();
         if now >= self.next_pump {
             self.overdue = self.overdue.take().or_else(|| Some(self.become_overdue()));
             self.next_pump = now + PUMP_INTERVAL;
@@ -150,7 +154,7 @@ impl Server for Bridge<'_, '_> {
     }
 
     fn clock(&mut self) -> Duration {
-        self.db.env.engine.host.uptime().into()
+        self.db.env.server.host.uptime().into()
     }
 
     fn log(&mut self, level: LogLevel, message: &[u8]) {
@@ -173,7 +177,8 @@ impl Context<'_, '_> {
     /// Shows a script to monitors ahead of the commands that it calls.
     pub(in crate::commands) fn announce_script(&mut self, args: &Args) {
         if self.db.env.gate.contains(Gate::MONITORED) {
-            self.feed_monitors(&Call { command: self.db.env.command, request: args.request(), hash: None });
+            let call = &Call { command: self.db.env.command, request: args.request(), hash: None };
+            self.engine.diagnostics.feed_monitors(&mut self.db.env, Some(&self.session.client.peer), call);
         }
     }
 }
@@ -187,12 +192,12 @@ pub fn run(cx: &mut Context, args: &Args, mut program: Program, keys: usize) -> 
             return Err(err!("Can not execute a script with write flag using *_ro command."));
         } else if is_full && !declares(ScriptFlags::ALLOW_OOM) {
             return Err(Error::OOM);
-        } else if cx.db.env.check_state(Flags::WRITE) == Err(Error::READ_ONLY) {
+        } else if cx.engine.check_state(&cx.db.env, Flags::WRITE) == Err(Error::READ_ONLY) {
             return Err(Error::fixed("READONLY Can not run script with write flag on readonly replica"));
         }
-        cx.db.env.check_state(Flags::WRITE)?;
+        cx.engine.check_state(&cx.db.env, Flags::WRITE)?;
     } else if program.flags().is_some() && !declares(ScriptFlags::ALLOW_STALE) {
-        cx.db.env.check_state(Flags::empty())?;
+        cx.engine.check_state(&cx.db.env, Flags::empty())?;
     }
     let (db, mark, threshold) = (cx.db.env.db, cx.reply.len(), cx.db.config().busy_reply_threshold);
     let (mut bridge, reply) = Bridge::new(cx, args.request());
@@ -205,7 +210,7 @@ pub fn run(cx: &mut Context, args: &Args, mut program: Program, keys: usize) -> 
     drop(bridge);
     (cx.db.env.db, cx.db.env.effects.withheld) = (db, Gate::empty());
     if outcome == Outcome::Error {
-        cx.engine()
+        cx.server()
             .stats
             .count_error(cx.db.env.stats, &excerpt(cx.reply.as_bytes().get(mark + 1..).unwrap_or_default()));
     }

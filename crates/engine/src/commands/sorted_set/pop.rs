@@ -9,7 +9,7 @@ use super::{End, SortedSets};
 use crate::commands::members::{pop_count, write_members};
 use crate::commands::prelude::*;
 use crate::commands::sequence::ManyPop;
-use crate::observers::Wait;
+use crate::context::Wait;
 
 /// Pops from the first of `keys` that exists, if any does. `answer` is given its name and the members.
 fn pop_first(

@@ -139,7 +139,7 @@ pub fn xadd(cx: &mut Context, args: &mut Args) -> Result {
         entry.also("xtrim");
     }
     drop(entry);
-    if cx.db.env.is_logging() {
+    if cx.db.env.effects.is_logging() {
         // Another server's blocks differ, so a rough trim is logged as an exact one.
         let id = id.to_string();
         match trimmed {

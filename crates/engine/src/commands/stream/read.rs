@@ -9,8 +9,8 @@ use super::record::Visit;
 use super::{count, id, no_group, read, write_array, write_entries, write_entry};
 use crate::args::Word;
 use crate::commands::prelude::*;
+use crate::context::Wait;
 use crate::host::Nanos;
-use crate::observers::Wait;
 
 /// `>`, which asks a group for entries that it has not delivered.
 const UNDELIVERED: StreamId = StreamId::MAX;

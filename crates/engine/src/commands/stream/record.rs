@@ -19,14 +19,14 @@ pub struct Visit<'a> {
 impl Visit<'_> {
     /// `ids` are the entries that it may have made pending, or no longer pending.
     pub fn log(&self, db: &mut Keyspace, ids: &[StreamId]) {
-        let Keyspace { locks, env } = db;
-        if !env.is_logging() {
+        let Keyspace { locks, env, .. } = db;
+        if !env.effects.is_logging() {
             return;
         }
-        let (name, store) = (self.key.name, &locks.get(env.engine.shard_of(self.key.hash)).store);
+        let (name, store) = (self.key.name, &locks.get(env.server.shard_of(self.key.hash)).store);
         let stream = Stream::new(store.body(&store.find(env.db, self.key).expect("the stream was just visited")));
         let group = stream.group(self.group).expect("the group was just visited");
-        env.log_nothing();
+        env.effects.log_nothing();
         if self.is_first {
             env.log(&[b"XGROUP", b"CREATECONSUMER", name, self.group, self.consumer], std::iter::empty());
         }

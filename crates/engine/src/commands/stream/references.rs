@@ -5,7 +5,7 @@ use ebb_store::Key;
 
 use super::{edit, id};
 use crate::commands::prelude::*;
-use crate::keyspace::Env;
+use crate::env::Env;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum References {
@@ -61,7 +61,7 @@ impl Removals {
     }
 
     pub fn log(self, env: &mut Env, key: Key) {
-        env.log_nothing();
+        env.effects.log_nothing();
         for (group, id) in self.acknowledged {
             env.log(&[b"XACK", key.name, &group, id.to_string().as_bytes()], std::iter::empty());
         }

@@ -4,8 +4,8 @@
 
 use ebb_store::{DbId, KeyHash};
 
-use super::BEAT_BITS;
 use super::model::Grid;
+use crate::stamp::BEAT_BITS;
 
 /// An era is 32 beats.
 const ERA_BITS: u32 = BEAT_BITS + 5;

@@ -1,49 +1,37 @@
 //! The adaptive policy. It learns how likely a key of each history and age is to be read again, and evicts the one with
 //! the fewest expected hits for each byte that it holds.
 //!
-//! It is a relative of LHD (Beckmann, Chen and Cidon, NSDI 2018). A key's *class* is a level of frequency and the gap
-//! before its last hit. Ages are in *beats*: the clock counts insertions, and 64 beats pass while as many keys come as
-//! the cache holds. Each shard counts hits, and from eviction's samples the keys that might have been hit. [`ghosts`] do
-//! the same for keys that have gone. The counts are pooled in one [`Model`].
+//! It is a relative of LHD (Beckmann, Chen and Cidon, NSDI 2018). Each shard counts hits by a key's class and age,
+//! and from eviction's samples the keys that might have been hit. [`ghosts`] do the same for keys that have gone. The
+//! counts are pooled in one [`Model`].
 
 mod ghosts;
 mod model;
 
-use ebb_store::{DbId, KeyHash, Place, Stamp, TABLE_BYTES_PER_KEY};
+use std::sync::Arc;
 
-pub use model::Model;
+use ebb_store::{DbId, KeyHash, Place, Store, TABLE_BYTES_PER_KEY};
 
 use self::ghosts::Ghosts;
-use self::model::{Grid, PRIOR};
-use super::Stamper;
+use self::model::{Grid, Model, PRIOR};
+use crate::access::Removal;
 use crate::config::Order;
-use crate::keyspace::{Env, Removal};
-use crate::shard::Shard;
+use crate::env::Env;
+use crate::stamp::{BEAT_BITS, Stamper, after_hit};
+use crate::sync::Mutex;
 
-/// A beat is this many doublings of the clock's tick.
-const BEAT_BITS: u32 = 10;
-/// The ticks in which the cache turns over.
-pub const TURNOVER: u32 = 64 << BEAT_BITS;
-/// The clock moves by at least this many ticks at a time, so that workers rarely write to it.
-pub const LEAST_STEP: f32 = 16.0;
 /// Beyond `maxmemory-samples`, which makes about one bucket for each eviction.
 pub const MORE_SAMPLES: usize = 3;
 /// With fewer beats than this to live, a key is worth less in proportion.
 const NEAR_END: f32 = 16.0;
 
-/// A key's class after a hit at `age`. Hits in a burst count as one, and that just after its insertion as less.
-#[inline]
-pub fn after_hit(class: u8, age: u32, rng: &mut fastrand::Rng) -> u8 {
-    let (level, beats) = (class >> 2, age >> BEAT_BITS);
-    if beats < 2 {
-        return class.max(1);
-    }
-    let rises = level < 3 || level < 7 && rng.u8(..) >> (10 - level) == 0;
-    (level + u8::from(rises)) << 2 | (u8::from(beats >= 8) + u8::from(beats >= 32) + u8::from(beats >= 128))
-}
+/// What the shards have learnt together, once any has.
+#[derive(Clone, Default)]
+pub struct SharedModel(Arc<Mutex<Option<Box<Model>>>>);
 
 /// One shard's part.
 pub struct Learner {
+    model: SharedModel,
     /// Expected hits for each beat that a key is held.
     ranks: Grid,
     /// Since the model was last told: hits, sampled keys, and sampled ghosts.
@@ -94,7 +82,7 @@ impl Learner {
         }
     }
 
-    /// Comes a little before [`Env::recall`].
+    /// Comes a little before [`Learner::recall`].
     #[inline]
     pub fn expect(&mut self, db: DbId, hash: KeyHash) {
         self.ghosts.fetch(ghosts::id(db, hash));
@@ -103,7 +91,7 @@ impl Learner {
     /// Gives the model what has been counted among about `keys`, and takes its ranks.
     #[cold]
     fn report(&mut self, env: &Env, keys: usize) {
-        let (now, shards) = (env.stamper.now(), env.engine.shards.len());
+        let (now, shards) = (env.stamper.now(), env.server.shards());
         let beats = (now - std::mem::replace(&mut self.since, now)) as f32 / (1 << BEAT_BITS) as f32;
         let millis = (env.now.0 - std::mem::replace(&mut self.since_millis, env.now.0)).max(0) as f32;
         self.beat_millis = (millis / beats.max(1.0)).max(f32::MIN_POSITIVE);
@@ -115,73 +103,70 @@ impl Learner {
         if samples >= 16.0 {
             exposure.blend(beats * keys as f32 / samples, &ghosts, beats / laps.max(f32::MIN_POSITIVE));
             let half_lives = insertions as f32 / (8 * keys * shards).max(10_000) as f32;
-            self.ranks = env.engine.model.lock().get_or_insert_default().learn(&hits, &exposure, half_lives);
+            self.ranks = self.model.0.lock().get_or_insert_default().learn(&hits, &exposure, half_lives);
         }
-    }
-}
-
-impl Env<'_> {
-    fn keys_of(&self, shard: &Shard) -> usize {
-        let tallies = shard.store.occupied().iter().map(|&db| shard.store.tally(db));
-        tallies.map(|tally| if self.config.maxmemory_policy.volatile { tally.volatile } else { tally.keys }).sum()
     }
 
     /// Starts a shard's learning when it first has to evict, and keeps its ghosts in proportion to its keys.
     #[inline]
-    pub(super) fn prepare_learner(&mut self, shard: &mut Shard) {
-        let keys = self.keys_of(shard);
-        if shard.learner.as_ref().is_none_or(|learner| !learner.ghosts.suits(keys)) {
-            self.make_ghosts(shard, keys);
+    pub fn prepare(slot: &mut Option<Box<Self>>, env: &mut Env, store: &Store, model: &SharedModel) {
+        let keys = candidates(env, store);
+        if slot.as_ref().is_none_or(|learner| !learner.ghosts.suits(keys)) {
+            slot.get_or_insert_with(|| Self::new(env, model)).make_ghosts(env, keys);
         }
     }
 
     #[cold]
-    fn make_ghosts(&mut self, shard: &mut Shard, keys: usize) {
-        let (hits, keys_seen, ghosts_seen, ghosts, insertions) = Default::default();
-        let (since, since_millis, beat_millis) = (self.stamper.now(), self.now.0, f32::MIN_POSITIVE);
-        let new = || {
-            Box::new(Learner {
-                ranks: PRIOR.clone(),
-                hits,
-                keys_seen,
-                ghosts_seen,
-                ghosts,
-                insertions,
-                since,
-                volatile: false,
-                beat_millis,
-                since_millis,
-            })
-        };
-        let learner = shard.learner.get_or_insert_with(new);
-        (learner.ghosts, learner.volatile) = (Ghosts::new(keys), self.config.maxmemory_policy.volatile);
-        if learner.ghosts.bytes() >= 256 * 1024 {
+    fn new(env: &Env, model: &SharedModel) -> Box<Self> {
+        Box::new(Self {
+            model: model.clone(),
+            ranks: PRIOR.clone(),
+            hits: Grid::default(),
+            keys_seen: Grid::default(),
+            ghosts_seen: Grid::default(),
+            ghosts: Ghosts::default(),
+            insertions: 0,
+            since: env.stamper.now(),
+            volatile: false,
+            beat_millis: f32::MIN_POSITIVE,
+            since_millis: env.now.0,
+        })
+    }
+
+    #[cold]
+    fn make_ghosts(&mut self, env: &mut Env, keys: usize) {
+        (self.ghosts, self.volatile) = (Ghosts::new(keys), env.config.maxmemory_policy.volatile);
+        if self.ghosts.bytes() >= 256 * 1024 {
             // Room for so many is made a slice at a time, as for a lower limit.
-            self.settle();
-            self.engine.while_config_is(self.config_version, || self.engine.memory.set_limit(&self.config));
+            env.settle();
+            env.server.while_config_is(env.config_version, || env.server.memory.set_limit(&env.config));
         }
     }
 
-    /// Gives a key that has just been inserted the history that it had when it went.
+    /// Gives a key that has just been inserted the history that it had when it went. Returns whether the ranks changed.
     #[inline(never)]
-    pub fn recall(&mut self, shard: &mut Shard, hash: KeyHash, place: &mut Place) {
-        if let Some(stamp) = self.note_insertion(shard, place.db, hash) {
-            shard.store.set_stamp(place, stamp);
+    pub fn recall(&mut self, env: &mut Env, store: &mut Store, hash: KeyHash, place: &mut Place) -> bool {
+        if env.config.maxmemory_policy.order != Order::Adaptive {
+            return false;
         }
+        let (keys, now) = (candidates(env, store), env.stamper.now());
+        self.insertions += 1;
+        self.ghosts.patrol(now, &mut self.ghosts_seen);
+        let is_due = self.insertions >= (keys / 4).max(128);
+        if is_due {
+            self.volatile = env.config.maxmemory_policy.volatile;
+            self.report(env, keys);
+        }
+        if let Some((class, age)) = self.ghosts.take(ghosts::id(place.db, hash), now) {
+            self.hits[Grid::cell(class, age >> BEAT_BITS)] += 1.0;
+            store.set_stamp(place, env.stamper.history_stamp(after_hit(class, age, &mut env.rng)));
+        }
+        is_due
     }
+}
 
-    fn note_insertion(&mut self, shard: &mut Shard, db: DbId, hash: KeyHash) -> Option<Stamp> {
-        let (keys, now) = (self.keys_of(shard), self.stamper.now());
-        let learner = shard.learner.as_mut().filter(|_| self.config.maxmemory_policy.order == Order::Adaptive)?;
-        learner.insertions += 1;
-        learner.ghosts.patrol(now, &mut learner.ghosts_seen);
-        if learner.insertions >= (keys / 4).max(128) {
-            learner.volatile = self.config.maxmemory_policy.volatile;
-            learner.report(self, keys);
-            shard.evictor.forget();
-        }
-        let (class, age) = learner.ghosts.take(ghosts::id(db, hash), now)?;
-        learner.hits[Grid::cell(class, age >> BEAT_BITS)] += 1.0;
-        Some(self.stamper.history_stamp(after_hit(class, age, &mut self.rng)))
-    }
+/// How many of a shard's keys the policy may evict.
+fn candidates(env: &Env, store: &Store) -> usize {
+    let tallies = store.occupied().iter().map(|&db| store.tally(db));
+    tallies.map(|tally| if env.config.maxmemory_policy.volatile { tally.volatile } else { tally.keys }).sum()
 }
