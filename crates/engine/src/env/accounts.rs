@@ -107,7 +107,7 @@ impl Env<'_> {
         self.config.proto_max_bulk_len.min(affordable) + 16 * self.server.memory.data.get()
     }
 
-    /// Moves an allocation that is about to be counted against `maxmemory` to the account for measuring.
+    /// Moves an allocation that is about to be counted against `maxmemory` to the account for measuring, or back.
     pub fn set_aside(&self, bytes: isize) {
         self.server.memory.overhead.add(-bytes);
         self.server.memory.measuring.add(bytes);

@@ -13,9 +13,10 @@ use ebb_store::{Store, UnixMillis};
 use super::Worker;
 use crate::beacon::ShardId;
 use crate::client::Block;
-use crate::config::{ExpireStrategy, Order};
+use crate::config::ExpireStrategy;
 use crate::context::do_chores;
 use crate::env::Env;
+use crate::eviction::Learner;
 use crate::gate::Gate;
 use crate::host::Nanos;
 use crate::keyspace::SampledCycle;
@@ -212,7 +213,7 @@ impl Worker<'_> {
         for shard in self.own_shards() {
             let shard = self.db.locks.only(shard)?;
             if shard.evictors.all.needs_sweep(sweep) {
-                shard.learner.take_if(|_| self.db.env.config.maxmemory_policy.order != Order::Adaptive);
+                Learner::retire(&mut shard.learner, &self.db.env);
                 (0..16).for_each(|_| shard.evictors.all.sweep(&mut shard.store, &self.db.env, sweep));
                 return Ok(true);
             }

@@ -116,8 +116,17 @@ impl Learner {
         }
     }
 
+    /// Ends a shard's learning, if another policy has been chosen.
+    pub fn retire(slot: &mut Option<Box<Self>>, env: &Env) {
+        if slot.take_if(|_| env.config.maxmemory_policy.order != Order::Adaptive).is_some() {
+            env.set_aside(-(size_of::<Self>() as isize));
+        }
+    }
+
     #[cold]
     fn new(env: &Env, model: &SharedModel) -> Box<Self> {
+        // With many shards, their counts alone could fill a small limit.
+        env.set_aside(size_of::<Self>() as isize);
         Box::new(Self {
             model: model.clone(),
             ranks: PRIOR.clone(),
