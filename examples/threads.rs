@@ -20,7 +20,7 @@ const VALUE: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789a
 const ROUNDS: usize = 7;
 const ROUND: Duration = Duration::from_millis(250);
 
-struct Clock(Instant, disk::FileSystem);
+struct Clock(Instant);
 
 impl Host for Clock {
     fn uptime(&self) -> Nanos {
@@ -32,7 +32,7 @@ impl Host for Clock {
     }
 
     fn disk(&self) -> Option<&dyn Disk> {
-        Some(&self.1)
+        Some(&disk::FileSystem)
     }
 }
 
@@ -88,7 +88,7 @@ fn start(workers: usize, settings: &str, name: &str) -> Engine {
             config.apply(name, &[value], Origin::Startup { memory: u64::MAX }).expect("the setting is valid");
         }
     }
-    let engine = Engine::new(config, 1, Arc::new(Clock(Instant::now(), disk::FileSystem::default())));
+    let engine = Engine::new(config, 1, Arc::new(Clock(Instant::now())));
     engine.load().expect("the folder is empty");
     let mut keys = 0..KEYS;
     play(&engine, 0, tape(KEYS / BATCH, 10, || keys.next().unwrap_or(0)).iter());

@@ -22,7 +22,7 @@ fn check(path: &Path) -> Result<String> {
         return Ok(["the settings are valid".into()].into_iter().chain(notes).collect::<Vec<_>>().join("\n  "));
     }
     let config = Config { io_threads: 1, databases: 1024, memory_insight: false, ..Config::new() };
-    Ok(Engine::new(config, 0, VirtualHost::new(true)).check(&FileSystem::default(), path)?)
+    Ok(Engine::new(config, 0, VirtualHost::new(true)).check(&FileSystem, path)?)
 }
 
 pub fn run(options: &Options) -> Result<()> {

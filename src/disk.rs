@@ -1,20 +1,14 @@
 //! Data files on the real file system.
 
-use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ebb_engine::{Disk, File};
-use parking_lot::Mutex;
+use ebb_engine::{Claim, Disk, File};
 
-#[derive(Default)]
-pub struct FileSystem {
-    /// Lock files, by absolute path. The system lets go of them when the process ends, however it does.
-    claims: Mutex<BTreeMap<PathBuf, fs::File>>,
-}
+pub struct FileSystem;
 
 struct DataFile(fs::File);
 
@@ -77,14 +71,16 @@ impl Disk for FileSystem {
         fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().display().to_string())).collect()
     }
 
+    fn pin(&self, path: &Path) -> io::Result<PathBuf> {
+        std::path::absolute(path)
+    }
+
     /// A lock on the file itself would be lost when a new one takes its name, so it is on a hidden file beside it.
-    fn claim(&self, path: &Path) -> io::Result<()> {
-        let path = path.with_file_name(format!(".{}.lock", path.file_name().ok_or(ErrorKind::InvalidInput)?.display()));
-        if let Entry::Vacant(claim) = self.claims.lock().entry(std::path::absolute(&path)?) {
-            let file = open_private(&path)?;
-            file.try_lock()?;
-            claim.insert(file);
-        }
-        Ok(())
+    /// The system lets go of it when the process ends, however it does.
+    fn claim(&self, path: &Path) -> io::Result<Claim> {
+        let name = path.file_name().ok_or(ErrorKind::InvalidInput)?;
+        let file = open_private(&path.with_file_name(format!(".{}.lock", name.display())))?;
+        file.try_lock()?;
+        Ok(Box::new(file))
     }
 }

@@ -20,7 +20,6 @@ use crate::settings::{self, ConfigFile};
 pub struct System {
     pub doors: Vec<Door>,
     pub listeners: Listeners,
-    disk: FileSystem,
     started: Instant,
     file: Option<ConfigFile>,
     signals: signal_hook::iterator::Handle,
@@ -44,16 +43,7 @@ impl System {
             config_file: file.as_ref().map(|file| file.path.display().to_string()).unwrap_or_default(),
             system_memory: MemoryLimits::find().machine,
         };
-        Self {
-            doors,
-            listeners,
-            disk: FileSystem::default(),
-            started: Instant::now(),
-            file,
-            signals,
-            process,
-            resident: Mutex::default(),
-        }
+        Self { doors, listeners, started: Instant::now(), file, signals, process, resident: Mutex::default() }
     }
 }
 
@@ -134,7 +124,7 @@ impl Host for System {
     }
 
     fn disk(&self) -> Option<&dyn Disk> {
-        Some(&self.disk)
+        Some(&FileSystem)
     }
 
     fn dial(&self, address: &Address, timeout: Duration, patience: Duration) -> io::Result<Box<dyn Line>> {

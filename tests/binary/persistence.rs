@@ -184,6 +184,32 @@ fn two_servers_cannot_share_files() {
     assert!(Server::start_in(folder, "", "--save ''").connect().error("SAVE").contains("another server is using it"));
 }
 
+#[test]
+fn a_save_ends_where_it_began_and_the_next_frees_that_place() {
+    let (first, second) = (std::sync::Arc::new(folder(&[])), folder(&[("temp-next.rdb", "torn")]));
+    let server = Server::start_in(first.clone(), "", &format!("{DEBUG} --enable-protected-configs yes"));
+    let mut client = server.connect();
+    client.run("DEBUG POPULATE 200000");
+    client.run("BGSAVE");
+    eventually(|| ["temp-dump.rdb", "dump.rdb"].iter().any(|name| server.path(name).exists()));
+    client.run(&format!("CONFIG SET dir {} dbfilename next.rdb", second.path().display()));
+    eventually(|| client.info("rdb_bgsave_in_progress") == 0);
+    assert!(!second.path().join("next.rdb").exists());
+    client.run("SAVE");
+    assert_eq!(Server::start_in(first, "", "").connect().get::<usize>("DBSIZE"), 200_000);
+}
+
+#[test]
+fn a_repeated_sigterm_lets_the_last_save_finish() {
+    let mut server = Server::start(DEBUG);
+    server.connect().run("DEBUG POPULATE 300000");
+    eventually(|| {
+        kill(Pid::from_raw(server.child.id() as i32), Signal::SIGTERM).unwrap();
+        server.child.try_wait().unwrap().is_some()
+    });
+    assert_eq!(Server::start_in(server.kill(), "", "").connect().get::<usize>("DBSIZE"), 300_000);
+}
+
 /// Each folder holds the files that one format version wrote, and `expected.txt`: lines of `command => reply`.
 #[test]
 fn the_files_of_every_format_version_open() {

@@ -46,9 +46,10 @@ impl Gate {
     pub const LOGGING: Self = Self::APPENDING.union(Self::STREAMING);
     /// While any of these holds, nothing expires or is evicted. Dead keys are only hidden.
     pub const KEEPS_KEYS: Self = Self::PAUSED.union(Self::DRAINING).union(Self::PARTIAL).union(Self::FOLLOWING);
+    /// While any of these holds, a worker does not go looking for keys to remove.
+    pub const KEEPS_KEYS_OR_BUSY: Self = Self::KEEPS_KEYS.union(Self::BUSY);
     /// While any of these holds, some commands wait or are refused.
-    pub const OBSTRUCTS: Self = Self::BUSY
-        .union(Self::KEEPS_KEYS)
+    pub const OBSTRUCTS: Self = Self::KEEPS_KEYS_OR_BUSY
         .union(Self::THROTTLED)
         .union(Self::LOADING)
         .union(Self::SAVE_FAILED)

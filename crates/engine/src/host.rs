@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -132,9 +132,17 @@ pub trait Disk: Send + Sync {
     /// The names in a folder.
     fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
 
-    /// Keeps other servers from a path from now on. It fails with `WouldBlock` if another has it.
-    fn claim(&self, path: &Path) -> io::Result<()>;
+    /// A path that leads to the same place after a change of `dir`.
+    fn pin(&self, path: &Path) -> io::Result<PathBuf> {
+        Ok(path.to_owned())
+    }
+
+    /// It fails with `WouldBlock` if the path has a claim already.
+    fn claim(&self, path: &Path) -> io::Result<Claim>;
 }
+
+/// Keeps other servers from a path until it is dropped.
+pub type Claim = Box<dyn Send>;
 
 /// A connection to another server.
 pub trait Line: Read + Write + Send {
@@ -195,8 +203,8 @@ pub trait Host: Send + Sync {
 
     fn shut_down(&self) {}
 
-    /// With none, nothing is loaded or saved. With one, some thread must keep calling [`crate::Engine::write_files`],
-    /// and another [`crate::Engine::sync_aof`].
+    /// With none, nothing is loaded or saved. With one, some thread must call [`crate::Engine::write_files`] after each
+    /// [`crate::Engine::await_file_work`], and another must keep calling [`crate::Engine::sync_aof`].
     fn disk(&self) -> Option<&dyn Disk> {
         None
     }

@@ -107,7 +107,7 @@ pub mod replay;
 
 pub use engine::Engine;
 pub use follower::Follower;
-pub use host::{Disk, File, Host, Line, Nanos, Peer, Process};
+pub use host::{Claim, Disk, File, Host, Line, Nanos, Peer, Process};
 pub use insight::{VirtualHost, units};
 pub use worker::{Connection, Next, Readiness, Worker};
 

@@ -4,7 +4,8 @@
 //! writes out and marks the unsaved keys. A key that is about to change or go is written out first, and a new key starts
 //! marked. So the snapshot has each key exactly once, as it was at the start, and the log from that moment follows it.
 //!
-//! One runs at a time, for all who want one. One that is abandoned still finishes marking.
+//! One runs at a time, for all who want one. One that is abandoned still finishes marking. The steward starts it in
+//! `engine/snapshot.rs`, `worker/background.rs` steps the walks, and `persistence/scribe.rs` writes the files.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -152,7 +152,7 @@ impl Stats {
         Self::of_workers((0..workers).map(|_| WorkerStats::new(TABLE.all().len())).collect())
     }
 
-    /// For an engine that has one worker and runs no command.
+    /// For a miniature, which runs no command.
     pub fn without_commands() -> Self {
         Self::of_workers([WorkerStats::new(0)].into())
     }

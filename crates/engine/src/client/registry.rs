@@ -8,6 +8,7 @@ use super::{Client, ClientId};
 use crate::sync::RwLock;
 
 #[derive(Default)]
+#[repr(align(128))]
 pub struct Registry {
     clients: RwLock<BTreeMap<ClientId, Arc<Client>>>,
     last_id: AtomicU64,

@@ -55,7 +55,7 @@ fn audit(cx: &mut Context) -> Result {
     for shard in cx.db.locks.iter_mut() {
         // Only what tidying changes is accounted here, so that a change that was missed shows.
         while shard.store.tidy() {
-            cx.db.env.ledger.grow(shard.account());
+            shard.account(&mut cx.db.env.ledger);
         }
         shard.store.audit();
         shard.census.as_ref().inspect(|census| census.audit(&shard.store, |name| hasher.key(name).hash.position()));

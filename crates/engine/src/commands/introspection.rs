@@ -4,8 +4,9 @@ use bitflags::Flags as Named;
 use ebb_resp::Reply;
 
 use super::prelude::*;
+use crate::acl;
 use crate::command::{Begin, Find, Names, TABLE, Unresolved};
-use crate::{acl, glob};
+use crate::glob;
 
 pub fn help(cx: &mut Context, _: &mut Args) -> Result {
     let parent = TABLE.by_name(cx.db.env.command.name.trim_end_matches("|help").as_bytes()).ok_or(Error::SYNTAX)?;

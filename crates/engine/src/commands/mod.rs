@@ -1,13 +1,11 @@
-//! The commands, one family to a module. Each module ends with its rows of the command table.
+//! The commands, one family to a module. Each family ends with its rows of the command table.
 
 mod acl;
-mod algebra;
 mod bitmap;
 mod client;
 mod config;
 mod connection;
 mod counter;
-mod deadline;
 mod debug;
 mod diagnostics;
 mod dump;
@@ -22,25 +20,29 @@ mod introspection;
 mod keyspace;
 mod lcs;
 mod list;
-mod members;
 mod memory;
 mod migrate;
 mod persistence;
 mod pubsub;
 mod replication;
 mod rules;
-mod scan;
 mod scripting;
-mod sequence;
 mod server;
 mod set;
 mod sort;
 mod sorted_set;
 mod stream;
 mod string;
-mod timeout;
 mod tracking;
 mod transaction;
+
+// Shared by several families.
+mod algebra;
+mod deadline;
+mod members;
+mod scan;
+mod sequence;
+mod timeout;
 
 pub use connection::leave_all_modes;
 pub use introspection::help;

@@ -47,8 +47,8 @@ impl Goal for NotStopping {
     }
 }
 
-/// Whether a snapshot that is asked for now will wait for something else.
-fn is_deferred(cx: &mut Context) -> Result<bool> {
+/// Calls the steward, which starts the snapshots that are wanted. Returns whether one will have to wait.
+fn ask_for_snapshot(cx: &mut Context) -> Result<bool> {
     cx.server().host.disk().ok_or_else(|| err!("This server has no disk"))?;
     cx.db.env.call_steward();
     Ok(cx.caller != Caller::Client || cx.db.env.gate.contains(Gate::SNAPSHOTTING))
@@ -56,7 +56,7 @@ fn is_deferred(cx: &mut Context) -> Result<bool> {
 
 /// Returns how many saves have ended, and whether this one must wait.
 fn want_save(cx: &mut Context) -> Result<(u64, bool)> {
-    let (is_deferred, save) = (is_deferred(cx)?, &mut cx.engine.files.tasks.lock().save);
+    let (is_deferred, save) = (ask_for_snapshot(cx)?, &mut cx.engine.files.tasks.lock().save);
     if save.started.is_some() {
         return Err(err!("Background save already in progress"));
     }
@@ -78,7 +78,7 @@ fn bgsave(cx: &mut Context, args: &mut Args) -> Result {
 }
 
 fn bgrewriteaof(cx: &mut Context, _: &mut Args) -> Result {
-    let (is_deferred, rewrite) = (is_deferred(cx)?, &mut cx.engine.files.tasks.lock().rewrite);
+    let (is_deferred, rewrite) = (ask_for_snapshot(cx)?, &mut cx.engine.files.tasks.lock().rewrite);
     if rewrite.started.is_some() {
         return Err(err!("Background append only file rewriting already in progress"));
     }

@@ -65,6 +65,7 @@ impl<'a> SetOptions<'a> {
                 b"nx" if options.must_exist != Some(true) => options.must_exist = Some(false),
                 b"xx" if options.must_exist != Some(false) => options.must_exist = Some(true),
                 b"get" if one_key => options.get = true,
+                // As in Redis, NX or XX is refused before a comparison, and not after one.
                 [b'i', b'f', ..] if one_key && options.must_exist.is_none() => {
                     let new = Comparison::named(&word, args.bytes()?).ok_or(Error::SYNTAX)?;
                     let old = options.comparison.replace(new);

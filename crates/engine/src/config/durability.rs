@@ -1,5 +1,8 @@
 //! Settings of persistence and replication that have a type of their own.
 
+use std::path::{Path, PathBuf};
+
+use super::Config;
 use std::fmt;
 
 use super::syntax::{Int, Origin, Parsed, Syntax, one};
@@ -140,5 +143,23 @@ impl Syntax<Manner> for MannerSyntax {
     fn show(&self, manner: &Manner) -> String {
         let names: Vec<_> = manner.iter_names().map(|(name, _)| name.to_lowercase()).collect();
         if names.is_empty() { "default".into() } else { names.join(" ") }
+    }
+}
+
+impl Config {
+    pub(crate) fn aof_path(&self, name: &str) -> PathBuf {
+        Path::new(&self.appenddirname).join(name)
+    }
+
+    pub(crate) fn manifest_path(&self) -> PathBuf {
+        self.aof_path(&format!("{}.manifest", self.appendfilename))
+    }
+
+    /// Whether a file in the AOF's folder is named as one of its parts.
+    pub(crate) fn is_aof_part(&self, name: &str) -> bool {
+        let rest = name.strip_prefix(&self.appendfilename).and_then(|rest| rest.strip_prefix('.')?.split_once('.'));
+        rest.is_some_and(|(number, kind)| {
+            number.parse::<u64>().is_ok() && ["base.rdb", "base.aof", "incr.aof"].contains(&kind)
+        })
     }
 }

@@ -33,7 +33,7 @@ impl Diagnostics {
     pub fn note_duration(&self, env: &Env, client: &Client, call: &Call, duration: Nanos) {
         let threshold = u64::try_from(env.config.slowlog_log_slower_than);
         if threshold.is_ok_and(|micros| duration.micros() >= micros) && !call.command.is(Flags::SKIP_SLOWLOG) {
-            self.slowlog.lock().add(env, client, call, duration);
+            self.log_slow(env, client, call, duration);
         }
         self.note_latency(env, if call.command.is(Flags::FAST) { "fast-command" } else { "command" }, duration);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::redacted;
+use super::{Diagnostics, redacted};
 use crate::client::Client;
 use crate::command::Call;
 use crate::env::Env;
@@ -27,9 +27,9 @@ pub struct SlowLog {
     next_id: i64,
 }
 
-impl SlowLog {
+impl Diagnostics {
     #[cold]
-    pub(super) fn add(&mut self, env: &Env, client: &Client, call: &Call, duration: Nanos) {
+    pub(super) fn log_slow(&self, env: &Env, client: &Client, call: &Call, duration: Nanos) {
         let shorten = |word: &[u8]| match word.split_at_checked(MAX_WORD_LEN) {
             Some((start, rest @ [_, ..])) => [start, format!("... ({} more bytes)", rest.len()).as_bytes()].concat(),
             _ => word.to_vec(),
@@ -39,9 +39,10 @@ impl SlowLog {
             words[MAX_WORDS - 1] = format!("... ({} more arguments)", call.request.len() - MAX_WORDS + 1).into();
         }
         let (address, name) = (client.peer.address.clone(), client.profile.lock().name.clone());
-        let (id, unix_seconds) = (self.next_id, env.now.0 / 1000);
-        self.next_id += 1;
-        self.entries.push_front(SlowEntry { id, unix_seconds, duration, words, address, name });
-        self.entries.truncate(env.config.slowlog_max_len);
+        let mut log = self.slowlog.lock();
+        let (id, unix_seconds) = (log.next_id, env.now.0 / 1000);
+        log.next_id += 1;
+        log.entries.push_front(SlowEntry { id, unix_seconds, duration, words, address, name });
+        log.entries.truncate(env.config.slowlog_max_len);
     }
 }

@@ -14,6 +14,11 @@ impl Effects<'_> {
         self.log(db, words, empty());
     }
 
+    /// Logs one of Ebb's own commands, in a form that Redis passes over.
+    pub fn log_extension(&mut self, db: DbId, command: &[impl AsRef<[u8]>]) {
+        self.tell(db, &[b"PING", &extension::encode(command)]);
+    }
+
     pub fn log_deadline(&mut self, db: DbId, name: &[u8], deadline: Option<UnixMillis>) {
         match deadline {
             Some(UnixMillis(deadline)) => self.tell(db, &[b"PEXPIREAT", name, &digits(deadline)]),
@@ -41,7 +46,7 @@ impl Effects<'_> {
                     self.log_deadline(db, name, deadline);
                 }
                 if place.is_blessed() {
-                    self.tell(db, &[b"PING", &extension::encode(&extension::bless(name, true))]);
+                    self.log_extension(db, &extension::bless(name, true));
                 }
             }
             (kind, deadline) => {

@@ -86,11 +86,6 @@ impl Engine {
         self.server.memory.pool.use_huge_page()
     }
 
-    /// Adds what a thread that has no worker has allocated and freed to the accounts.
-    pub fn settle_thread(&self) {
-        self.server.settle_thread();
-    }
-
     /// Waits until [`Engine::write_files`] has something to do.
     pub fn await_file_work(&self) {
         self.files.await_work();

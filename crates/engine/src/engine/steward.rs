@@ -52,7 +52,12 @@ impl Engine {
             return self.server.host.shut_down();
         }
         let wait = Nanos::from_secs(if manner.contains(Manner::NOW) { 0 } else { config.shutdown_timeout });
-        *self.stopping.0.lock() = Some(Shutdown { manner, until: self.server.host.uptime() + wait, ended: None });
+        let mut stopping = self.stopping.0.lock();
+        // Starting over gives up the save, and some scripts repeat their signal until the server has gone.
+        if stopping.is_none_or(|shutdown| shutdown.manner != manner) {
+            *stopping = Some(Shutdown { manner, until: self.server.host.uptime() + wait, ended: None });
+        }
+        drop(stopping);
         self.server.call_steward();
     }
 

@@ -4,7 +4,7 @@ use ebb_resp::Request;
 
 use super::Env;
 use crate::command::Flags;
-use crate::effects::{digits, extension};
+use crate::effects::digits;
 use crate::stats::Stat;
 
 impl Env<'_> {
@@ -16,7 +16,7 @@ impl Env<'_> {
 
     /// The same, for one of Ebb's own commands.
     pub fn log_extension(&mut self, command: &[impl AsRef<[u8]>]) {
-        self.log(&[b"PING", &extension::encode(command)], std::iter::empty());
+        self.effects.log_extension(self.db, command);
     }
 
     /// Logs a pop that may wait, or has a choice of keys, as the plain `command`. A move is left to log itself.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use ebb_store::{DbId, UnixMillis};
 
-use self::accounts::Ledger;
+pub use self::accounts::Ledger;
 use crate::client::{ClientId, Output};
 use crate::command::{Command, TABLE};
 use crate::config::Config;

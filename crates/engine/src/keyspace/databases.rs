@@ -35,13 +35,13 @@ impl Keyspace<'_> {
             for shard in self.locks.iter_mut() {
                 shard.store.flush(db);
                 shard.census.iter_mut().for_each(|census| census.flush(db));
-                self.env.ledger.grow(shard.account());
+                shard.account(&mut self.env.ledger);
             }
         }
         self.invalidate_all();
     }
 
-    /// The same holds for `Engine::swap`.
+    /// Swaps two databases' keys. A server goes through `Engine::swap`, which also tells insight.
     pub fn exchange(&mut self, a: DbId, b: DbId) {
         if a != b {
             self.signal_observed(a, &[a, b]);

@@ -42,17 +42,17 @@ impl Keyspace<'_> {
         deadline: Option<UnixMillis>,
         fill: impl FnOnce(&Env, BodyMut) -> Result,
     ) -> Result<Parcel> {
-        let (engine, db) = (self.env.server, self.env.db);
-        let shard = self.locks.get_mut(engine.shard_of(key.hash));
+        let (server, db) = (self.env.server, self.env.db);
+        let shard = self.locks.get_mut(server.shard_of(key.hash));
         let (store, mut name) = (&mut shard.store, self.env.rng.u64(..).to_le_bytes());
-        while store.find(db, engine.hasher.key(&name)).is_some() {
+        while store.find(db, server.hasher.key(&name)).is_some() {
             name = self.env.rng.u64(..).to_le_bytes();
         }
-        let mut place = store.insert(db, engine.hasher.key(&name), kind, &[], deadline, Stamp(0))?;
+        let mut place = store.insert(db, server.hasher.key(&name), kind, &[], deadline, Stamp(0))?;
         let parcel = fill(&self.env, store.body_mut(&mut place, &mut false))
             .and_then(|()| Ok(store.move_out(&place)?))
             .inspect_err(|_| store.remove(&place));
-        self.env.ledger.grow(shard.account());
+        shard.account(&mut self.env.ledger);
         parcel
     }
 }

@@ -477,7 +477,7 @@ impl Drop for Entry<'_, '_> {
         if self.shard.census.is_some() {
             self.obey_rule();
         }
-        self.env.ledger.grow(self.shard.account());
+        self.shard.account(&mut self.env.ledger);
         if changed {
             self.env.stats.add(Stat::Changes, u64::from(self.author != Author::Uncounted));
             if self.shard.observers.may_care(self.env) {

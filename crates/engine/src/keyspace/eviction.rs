@@ -83,7 +83,7 @@ impl Keyspace<'_> {
         let shard = self.locks.only(shard)?;
         let victim = shard.victim(scope, &mut self.env);
         // The search may have corrected the shard's earliest deadline.
-        self.env.ledger.grow(shard.account());
+        shard.account(&mut self.env.ledger);
         self.locks.publish();
         Ok(victim.map(|victim| victim.rank))
     }

@@ -32,7 +32,7 @@ impl Keyspace<'_> {
             }
             due.drain(..).for_each(|place| self.hooks.reclaim(env, shard, &place));
         }
-        env.ledger.grow(shard.account());
+        shard.account(&mut env.ledger);
         self.append_to_feeds();
         self.locks.publish();
         Ok(true)

@@ -43,7 +43,7 @@ impl<'e> Hooks<'e> {
         env.stats.add(stat, 1);
         self.sampler.removal(env, &mut shard.probe, &shard.store, place, why);
         shard.store.remove(place);
-        env.ledger.grow(shard.account());
+        shard.account(&mut env.ledger);
     }
 
     /// Deals with a key that is due. Returns nothing if it is dead.

@@ -1,4 +1,7 @@
-//! Making room for writes. In this order: reclaim dead keys, compact, evict, refuse.
+//! Making room for writes.
+//!
+//! To get under the limit: reclaim dead keys, evict, refuse. To get under the line for resident memory: release pages,
+//! compact, evict.
 
 use super::{Keyspace, Look};
 use crate::beacon::ShardId;
@@ -37,8 +40,8 @@ impl Keyspace<'_> {
 
     fn find_room(&mut self, near: Option<ShardId>, need: usize) -> Result<bool, Busy> {
         self.env.settle_data();
-        if self.env.server.gate().intersects(Gate::BUSY | Gate::KEEPS_KEYS) {
-            // Nothing may go, and a write is about to be held or refused for that reason anyway.
+        if self.env.server.gate().intersects(Gate::KEEPS_KEYS_OR_BUSY) {
+            // Nothing may go, and a write is about to be held or refused. A writable replica ignores the limit.
             return Ok(true);
         }
         let mut fits = (self.env.headroom() >= need as isize || self.free_up(near, need)?)
@@ -90,7 +93,7 @@ impl Keyspace<'_> {
     pub fn tidy(&mut self, shard: ShardId, step: fn(&mut ebb_store::Store) -> bool) -> Result<bool, Busy> {
         let shard = self.locks.only(shard)?;
         let worked = step(&mut shard.store);
-        self.env.ledger.grow(shard.account());
+        shard.account(&mut self.env.ledger);
         self.locks.publish();
         Ok(worked)
     }
@@ -129,7 +132,7 @@ impl Keyspace<'_> {
     /// Evicts for one slice, after the limit was lowered.
     pub fn lower_ceiling(&mut self) -> Result<(), Busy> {
         let (server, config) = (self.env.server, self.env.config.clone());
-        if server.gate().intersects(Gate::BUSY | Gate::KEEPS_KEYS) {
+        if server.gate().intersects(Gate::KEEPS_KEYS_OR_BUSY) {
             return Ok(());
         }
         let slice = match config.maxmemory_eviction_tenacity {

@@ -64,7 +64,7 @@ impl Keyspace<'_> {
             shard.store.clear_marks();
             shard.evictors.start_anew();
             shard.census = is_needed.then(|| Census::new(set.clone(), id, volatile, &shard.store));
-            self.env.ledger.grow(shard.account());
+            shard.account(&mut self.env.ledger);
             // A small data set is done at once.
             (0..16.min(128 / server.shards())).for_each(|_| _ = shard.take_in(&mut self.env));
         }

@@ -15,7 +15,7 @@ use crate::config::Config;
 use crate::engine::Engine;
 use crate::gate::Gate;
 use crate::host::{Disk, Nanos};
-use crate::persistence::{Manifest, about, claim, draft_path, if_present};
+use crate::persistence::{Manifest, about, draft_path, if_present};
 use crate::playback::{Buffer, Commands, Playback};
 use crate::replication::Bookmark;
 use crate::stats::Stat;
@@ -53,7 +53,7 @@ impl Engine {
         }
         self.files.has_started.store(true, Relaxed);
         self.server.set_gate(Gate::LOADING, false);
-        self.settle_thread();
+        self.server.settle_thread();
         Ok(())
     }
 
@@ -80,9 +80,11 @@ impl Startup<'_> {
     fn run(mut self, config: &Config) -> io::Result<()> {
         let (engine, start, snapshot) = (self.playback.engine, self.reported, Path::new(&config.dbfilename));
         // A folder that cannot be written to is no reason not to serve. It shows when a save fails.
-        if !config.save.points.is_empty() {
-            claim(self.disk, snapshot)
-                .or_else(|error| if error.kind() == ErrorKind::WouldBlock { Err(error) } else { Ok(()) })?;
+        if !config.save.points.is_empty()
+            && let Err(error) = engine.files.snapshot_claim.take(self.disk, snapshot)
+            && error.kind() == ErrorKind::WouldBlock
+        {
+            return Err(error);
         }
         let has_aof = config.appendonly && self.load_aof(config)?;
         if !has_aof && if_present(self.disk.read(snapshot)).map_err(about(snapshot))?.is_some() {
@@ -129,7 +131,7 @@ impl Startup<'_> {
     /// Returns whether there is one.
     fn load_aof(&mut self, config: &Config) -> io::Result<bool> {
         let (disk, path) = (self.disk, config.manifest_path());
-        claim(disk, &path)?;
+        self.playback.engine.files.aof_claim.take(disk, &path)?;
         let manifest = Manifest::read(disk, &path)?;
         let exists = |path: &Path| if_present(disk.read(path)).map(|file| file.is_some()).map_err(about(path));
         let has_base = || {

@@ -58,7 +58,7 @@ impl Loader {
             loaded = if result.is_ok() { bytes.len() - reader.rest().len() } else { loaded };
         }
         let Keyspace { locks, env, .. } = &mut playback.db;
-        locks.iter_mut().for_each(|shard| env.ledger.grow(shard.account()));
+        locks.iter_mut().for_each(|shard| shard.account(&mut env.ledger));
         env.stats.add(Stat::Changes, self.keys - keys);
         self.checksum.add(&bytes[..loaded]);
         (self.offset, self.awaited) = (self.offset + loaded as u64, 2 * (bytes.len() - loaded));

@@ -1,7 +1,7 @@
 //! The manifest, which names the AOF's files in order: a base, then the increments that follow it.
 
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ebb_resp::words;
 
@@ -22,24 +22,6 @@ pub struct Part {
 pub struct Manifest {
     pub base: Option<Part>,
     pub increments: Vec<Part>,
-}
-
-impl Config {
-    pub(crate) fn aof_path(&self, name: &str) -> PathBuf {
-        Path::new(&self.appenddirname).join(name)
-    }
-
-    pub(crate) fn manifest_path(&self) -> PathBuf {
-        self.aof_path(&format!("{}.manifest", self.appendfilename))
-    }
-
-    /// Whether a file in the AOF's folder is named as one of its parts.
-    pub(crate) fn is_aof_part(&self, name: &str) -> bool {
-        let rest = name.strip_prefix(&self.appendfilename).and_then(|rest| rest.strip_prefix('.')?.split_once('.'));
-        rest.is_some_and(|(number, kind)| {
-            number.parse::<u64>().is_ok() && ["base.rdb", "base.aof", "incr.aof"].contains(&kind)
-        })
-    }
 }
 
 impl Manifest {

@@ -4,6 +4,7 @@
 //! the slow work on files. The steward decides when. A file gets its name only once it is whole and synced.
 
 mod aof;
+mod claim;
 mod manifest;
 mod scribe;
 
@@ -17,7 +18,7 @@ pub use scribe::{Job, draft_path, write_all};
 
 use crate::env::Env;
 use crate::gate::Gate;
-use crate::host::{Disk, Nanos};
+use crate::host::Nanos;
 use crate::server::Server;
 use crate::stats::Stat;
 use crate::sync::Mutex;
@@ -87,6 +88,8 @@ pub struct Files {
     pub progress: Progress,
     /// Whether the load at startup is over.
     pub has_started: AtomicBool,
+    pub snapshot_claim: claim::Claimed,
+    pub aof_claim: claim::Claimed,
     scribe: scribe::Scribe,
 }
 
@@ -99,6 +102,8 @@ impl Files {
             tasks: Mutex::new(tasks),
             progress: Progress::default(),
             has_started: false.into(),
+            snapshot_claim: claim::Claimed::default(),
+            aof_claim: claim::Claimed::default(),
             scribe: scribe::Scribe::default(),
         }
     }
@@ -143,14 +148,4 @@ pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
 /// Nothing, for a file that is not there.
 pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     result.map(Some).or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(None) } else { Err(error) })
-}
-
-pub fn claim(disk: &dyn Disk, path: &Path) -> io::Result<()> {
-    const TAKEN: &str = "another server is using it; give each server a dir of its own, or turn saving off with \
-        --save \"\"";
-    let explain = |error: io::Error| match error.kind() {
-        kind @ ErrorKind::WouldBlock => io::Error::new(kind, TAKEN),
-        _ => error,
-    };
-    disk.claim(path).map_err(explain).map_err(about(path))
 }

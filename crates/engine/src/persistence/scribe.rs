@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::manifest::{Manifest, Part};
-use super::{Files, about, claim, if_present};
+use super::{Files, about, if_present};
 use crate::client::Block;
 use crate::config::Config;
 use crate::gate::Gate;
@@ -43,8 +43,12 @@ pub(super) struct Draft {
 
 #[derive(Default)]
 struct Desk {
-    save: Option<(io::Result<Draft>, u64)>,
-    base: Option<(io::Result<Draft>, u64)>,
+    save: Option<io::Result<Draft>>,
+    /// Where the save goes, whatever the settings say by its end.
+    destination: PathBuf,
+    changes: u64,
+    base: Option<io::Result<Draft>>,
+    generation: u64,
     increment: Option<Part>,
 }
 
@@ -171,32 +175,36 @@ impl Files {
                 Err(error) => self.end_rewrite(Err(error)),
             },
             Job::Begin { save, base } => {
-                let path = Path::new(&config.dbfilename);
-                desk.save = save.map(|changes| (claim(disk, path).and_then(|()| Draft::new(disk, path)), changes));
-                desk.base =
-                    base.map(|generation| (Draft::new(disk, &config.aof_path(&config.appendfilename)), generation));
+                (desk.changes, desk.generation) = (save.unwrap_or(0), base.unwrap_or(0));
+                desk.save = save.map(|_| {
+                    desk.destination = self.snapshot_claim.take(disk, config.dbfilename.as_ref())?;
+                    Draft::new(disk, &desk.destination)
+                });
+                desk.base = base.map(|_| Draft::new(disk, &config.aof_path(&config.appendfilename)));
             }
             Job::Write(block) => {
                 for slot in [&mut desk.save, &mut desk.base] {
-                    *slot = slot
-                        .take()
-                        .map(|(draft, fact)| (draft.and_then(|draft| draft.write(disk, block.bytes())), fact));
+                    *slot = slot.take().map(|draft| draft?.write(disk, block.bytes()));
                 }
             }
             Job::End => {
-                if let Some((draft, changes)) = desk.save.take() {
-                    let saved = draft.and_then(|draft| draft.sync(disk)?.name(disk, config.dbfilename.as_ref()));
-                    self.end_save(saved, changes);
+                if let Some(draft) = desk.save.take() {
+                    self.end_save(
+                        draft.and_then(|draft| draft.sync(disk)?.name(disk, &desk.destination)),
+                        desk.changes,
+                    );
                 }
-                if let Some(((draft, generation), increment)) =
-                    desk.base.take().and_then(|base| Some((base, desk.increment.take()?)))
+                if let Some(draft) = desk.base.take()
+                    && let Some(increment) = desk.increment.take()
                 {
-                    self.end_rewrite(draft.and_then(|draft| self.install_base(disk, draft, increment, generation)));
+                    self.end_rewrite(
+                        draft.and_then(|draft| self.install_base(disk, draft, increment, desk.generation)),
+                    );
                 }
             }
             Job::Abandon => {
                 let drafts = [desk.save.take(), desk.base.take()];
-                drafts.iter().flatten().flat_map(|(draft, _)| draft).for_each(|draft| draft.discard(disk));
+                drafts.iter().flatten().flatten().for_each(|draft| draft.discard(disk));
                 let tasks = &mut *self.tasks.lock();
                 for (task, _) in
                     [&mut tasks.save, &mut tasks.rewrite].into_iter().zip(&drafts).filter(|(_, draft)| draft.is_some())
@@ -241,9 +249,11 @@ impl Files {
     /// the files before it are not whole.
     fn prepare_increment(&self, disk: &dyn Disk, config: &Config) -> io::Result<Part> {
         let (path, state) = (config.manifest_path(), &self.aof.state);
-        let (is_whole, generation) =
-            Some(state.lock()).map(|state| (state.is_whole, state.generation)).unwrap_or_default();
-        claim(disk, &path)?;
+        let (is_whole, generation) = {
+            let state = state.lock();
+            (state.is_whole, state.generation)
+        };
+        self.aof_claim.take(disk, &path)?;
         let mut manifest = Manifest::read(disk, &path)?.unwrap_or_default();
         let increment = manifest.next_increment(config);
         let file = create(disk, &config.aof_path(&increment.name))?;

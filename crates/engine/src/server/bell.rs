@@ -8,7 +8,9 @@ use super::Server;
 use crate::client::{Client, ClientId};
 use crate::sync::{AtomicBool, Mutex};
 
+/// Aligned to keep its writes out of the cache line of the gate.
 #[derive(Default)]
+#[repr(align(128))]
 pub struct Bell {
     is_called: AtomicBool,
     awaiting: Mutex<BTreeMap<ClientId, Arc<Client>>>,

@@ -123,7 +123,7 @@ impl Server {
         self.gate.set(state, on);
     }
 
-    /// Adds what a thread that has no worker has allocated and freed to the accounts.
+    /// Adds what this thread has allocated and freed to the accounts.
     pub fn settle_thread(&self) {
         let buffers = Meter::take();
         self.memory.buffers.add(buffers);
@@ -157,6 +157,10 @@ impl Server {
     /// The worker that does a shard's background work.
     pub fn keeper(&self, shard: ShardId) -> usize {
         shard.0 % self.workers()
+    }
+
+    pub fn kept_by(&self, worker: usize) -> impl Iterator<Item = ShardId> + Clone + use<> {
+        (worker..self.shards()).step_by(self.workers()).map(ShardId)
     }
 
     /// Wakes a worker that would sleep through `deadline`.

@@ -8,7 +8,7 @@ use ebb_store::{Key, Place, Store};
 
 pub use locks::{Busy, Locks, ShardCell};
 
-use crate::env::Env;
+use crate::env::{Env, Ledger};
 use crate::eviction::{Candidate, Evictors, Field, Learner, Scope};
 use crate::observers::Observers;
 use crate::rules::{Census, Class, Handling};
@@ -52,12 +52,12 @@ impl Shard {
         }
     }
 
-    /// Notes that the store has changed, and returns by how many bytes it has grown.
+    /// Comes after any change to the store, for the accounts and the beacon.
     #[inline]
-    pub fn account(&mut self) -> isize {
+    pub fn account(&mut self, ledger: &mut Ledger) {
         self.changed = true;
         let used = self.store.used();
-        used as isize - std::mem::replace(&mut self.accounted, used) as isize
+        ledger.grow(used as isize - std::mem::replace(&mut self.accounted, used) as isize);
     }
 
     /// Comes before any change to a key.
@@ -91,7 +91,7 @@ impl Shard {
                 census.count(store, class, &place);
             }
         }
-        env.ledger.grow(self.account());
+        self.account(&mut env.ledger);
         true
     }
 
@@ -105,7 +105,7 @@ impl Shard {
             census.leave(store, key, class, place);
             census.rules.apply_times(env, store, class, place, Handling::Accessed);
             census.enter(store, key, class, place);
-            env.ledger.grow(self.account());
+            self.account(&mut env.ledger);
         }
     }
 

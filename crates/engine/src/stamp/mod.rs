@@ -191,7 +191,7 @@ impl<'e> Stamper<'e> {
                 self.count_insertion();
                 self.history_stamp(0)
             }
-            _ => Form::Second(self.second).stamp(),
+            Order::None | Order::Random | Order::Ttl => Form::Second(self.second).stamp(),
         }
     }
 
@@ -262,7 +262,7 @@ impl<'e> Stamper<'e> {
             Order::Lru => self.tick(Some(old)),
             Order::Adaptive => self.touch_history(old, access, rng),
             Order::Lfu => self.touch_count(old, rng),
-            _ => Form::Second(self.second).stamp(),
+            Order::None | Order::Random | Order::Ttl => Form::Second(self.second).stamp(),
         }
     }
 
@@ -281,7 +281,7 @@ impl<'e> Stamper<'e> {
 
     #[inline(always)]
     fn tick(&mut self, old: Option<Stamp>) -> Stamp {
-        let stamp = Form::Tick(self.clock.tick.load(Relaxed) as u32).stamp();
+        let stamp = Form::Tick(self.now() as u32).stamp();
         if Some(stamp) != old {
             match self.touches_left.checked_sub(1) {
                 Some(left) => self.touches_left = left,
@@ -302,7 +302,7 @@ impl<'e> Stamper<'e> {
     /// The clock's full reading when it showed `tick`.
     #[inline(always)]
     fn unwrap(&self, tick: u32) -> u64 {
-        let now = self.clock.tick.load(Relaxed);
+        let now = self.now();
         now.saturating_sub(u64::from((now as u32).wrapping_sub(tick) & PAYLOAD))
     }
 

@@ -87,12 +87,11 @@ impl Worker<'_> {
     }
 
     fn own_shards(&self) -> impl Iterator<Item = ShardId> + Clone + use<> {
-        let engine = self.engine;
-        (self.index..engine.server.shards()).step_by(engine.server.workers()).map(ShardId)
+        self.engine.server.kept_by(self.index)
     }
 
     fn expires_by(&self, strategy: ExpireStrategy) -> bool {
-        let is_held = self.db.env.gate.intersects(Gate::BUSY | Gate::KEEPS_KEYS | Gate::LAZY_EXPIRY_ONLY);
+        let is_held = self.db.env.gate.intersects(Gate::KEEPS_KEYS_OR_BUSY | Gate::LAZY_EXPIRY_ONLY);
         !is_held && self.db.config().active_expire_strategy == strategy
     }
 

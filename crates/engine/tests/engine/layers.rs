@@ -45,7 +45,11 @@ fn only_the_command_table_imports_from_above() {
     let (modules, sources) = engine();
     let mut upward = Vec::new();
     for Source { name, rank, code } in &sources {
-        let used = code.split("crate::").skip(1).map(first_word).filter(|used| !used.ends_with("VERSION"));
+        let named = code.split("crate::").skip(1).flat_map(|rest| match rest.strip_prefix('{') {
+            Some(list) => list.split(';').next().unwrap().split(',').map(str::trim).collect(),
+            None => vec![rest],
+        });
+        let used = named.map(first_word).filter(|used| !used.ends_with("VERSION"));
         let is_above = |used: &&str| !modules[..=*rank].iter().any(|module| module == used);
         upward.extend(used.filter(is_above).map(|used| format!("{name} uses {used}")));
     }
@@ -58,13 +62,19 @@ fn no_module_adds_public_methods_to_the_types_of_another() {
     let (sources, mut added) = (engine().1, Vec::new());
     for Source { name, rank, code } in &sources {
         for block in code.split("\nimpl").skip(1).map(|rest| rest.split("\n}").next().unwrap()) {
-            let kind = first_word(block.split_once(' ').unwrap().1);
+            // The last name in the heading is the type's, but for its parameters.
+            let heading = block.split_once(" {").unwrap().0;
+            let heading = heading.strip_suffix('>').map_or(heading, |heading| heading.rsplit_once('<').unwrap().0);
+            let kind = first_word(heading.rsplit(' ').next().unwrap());
             let defines = |other: &Source| {
-                ["struct ", "enum "].iter().any(|what| other.code.split(what).skip(1).any(|it| first_word(it) == kind))
+                ["struct ", "enum ", "type "]
+                    .iter()
+                    .any(|what| other.code.split(what).skip(1).any(|it| first_word(it) == kind))
             };
             let is_own = sources.iter().any(|other| other.rank == *rank && defines(other));
             let is_public = ["pub fn", "pub(crate) fn"].iter().any(|start| block.contains(start));
-            added.extend((is_public && !is_own).then(|| format!("{name} adds to {kind}")));
+            added
+                .extend((is_public && !is_own && !heading.contains(" for ")).then(|| format!("{name} adds to {kind}")));
         }
     }
     // Loading is a driver, which the host starts through the engine.

@@ -152,7 +152,7 @@ impl Disk for VirtualDisk {
             .collect())
     }
 
-    fn claim(&self, _: &Path) -> io::Result<()> {
-        Ok(())
+    fn claim(&self, _: &Path) -> io::Result<ebb_engine::Claim> {
+        Ok(Box::new(()))
     }
 }
