@@ -1,4 +1,4 @@
-//! Settings of persistence and replication that have a type of their own.
+//! Settings of persistence and replication that have a type of their own, and the paths that follow from them.
 
 use std::path::{Path, PathBuf};
 

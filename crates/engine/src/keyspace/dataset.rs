@@ -20,12 +20,15 @@ pub struct Dataset {
 
 /// The cache lines that a command will write in its shard, which another core may have had last.
 #[derive(Clone, Copy)]
-pub struct ShardHint([usize; 2]);
+pub struct ShardHint {
+    pub lock: usize,
+    tally: usize,
+}
 
 impl ShardHint {
     #[inline(always)]
     pub fn fetch(self) {
-        self.0.into_iter().for_each(prefetch_to_write);
+        [self.lock, self.tally].into_iter().for_each(prefetch_to_write);
     }
 }
 
@@ -49,6 +52,6 @@ impl Dataset {
         let shard = self.server.shard_of(hash);
         let (lock, tally) =
             (std::ptr::from_ref(&self.shards[shard.0]).addr(), self.server.beacon(shard).hints.tally_address(db));
-        ShardHint([lock, std::hint::select_unpredictable(writes, tally, lock)])
+        ShardHint { lock, tally: std::hint::select_unpredictable(writes, tally, lock) }
     }
 }

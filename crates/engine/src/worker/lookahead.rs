@@ -21,7 +21,7 @@ const MARGIN: usize = 3;
 pub struct Lookahead<'e> {
     hints: Vec<Option<BucketHint<'e>>>,
     /// Empty for a lone worker.
-    pub shards: Vec<Option<ShardHint>>,
+    shards: Vec<Option<ShardHint>>,
     /// How many have had their buckets fetched, and their records.
     fetched: usize,
     warmed: usize,
@@ -41,6 +41,19 @@ impl<'e> Lookahead<'e> {
         self.hints.extend(hints);
         self.fetch_buckets(0);
         first
+    }
+
+    /// Adds the shards of the same commands, where there are several.
+    #[inline]
+    pub fn extend_shards(&mut self, shards: impl Iterator<Item = Option<ShardHint>>) {
+        self.shards.extend(shards);
+    }
+
+    /// Whether the command at `position` is known to want another shard than the one before it.
+    #[inline(always)]
+    pub fn changes_shard(&self, position: usize) -> bool {
+        let pair = self.shards.get(position.wrapping_sub(1)..position + 1);
+        matches!(pair, Some([Some(last), Some(next)]) if last.lock != next.lock)
     }
 
     /// Call it as the command at `position` is about to run.

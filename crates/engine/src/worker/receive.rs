@@ -128,7 +128,7 @@ impl Worker<'_> {
             let hints = input.ready().iter().map(|parsed| engine.server.hint(session.db, parsed.hash?));
             connection.position = self.lookahead.extend(hints);
             if engine.server.shards() > 1 {
-                self.lookahead.shards.extend(input.ready().iter().map(|parsed| {
+                self.lookahead.extend_shards(input.ready().iter().map(|parsed| {
                     Some(engine.data.shard_hint(session.db, parsed.hash?, parsed.command.ok()?.is(Flags::WRITE)))
                 }));
             }

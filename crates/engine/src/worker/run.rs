@@ -113,6 +113,10 @@ impl<'e> Worker<'e> {
                 return Stop::EndOfTurn;
             }
 
+            // Prefetching takes a while, which another worker should not spend waiting.
+            if self.lookahead.changes_shard(connection.position + count) {
+                self.db.locks.release();
+            }
             self.lookahead.reach(connection.position + count);
             let (parsed, request) = input.upcoming().next().expect("a command is ready");
             if parsed.command.is_ok_and(|command| command.likely_member.is_some()) {
