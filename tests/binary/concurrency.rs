@@ -84,3 +84,20 @@ fn the_accounts_balance_after_racing_expiry_and_eviction() {
     crate::server::eventually(|| client.get::<(usize, usize)>("DEBUG AUDIT") == (0, 0));
     assert!(client.info("evicted_keys") > 0 && client.info("expired_keys") > 0);
 }
+
+#[test]
+fn a_long_string_is_never_read_half_written() {
+    let server = Server::start("--io-threads 4");
+    let value = |letter: usize| vec![b'a' + letter as u8; 300_000];
+    redis::cmd("SET").arg("page").arg(value(0)).exec(&mut server.connect().0).unwrap();
+    race(&server, 4, |index, mut client| {
+        for turn in 0..300 {
+            if index % 2 == 0 {
+                redis::cmd("SET").arg("page").arg(value(turn % 26)).exec(&mut client.0).unwrap();
+            } else {
+                let page: Vec<u8> = client.get("GET page");
+                assert!(page == value((page[0] - b'a').into()));
+            }
+        }
+    });
+}

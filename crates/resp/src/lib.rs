@@ -9,5 +9,5 @@ mod request;
 pub mod words;
 
 pub use frame::{Frame, FrameError, Token};
-pub use reply::{Pending, Protocol, Reply};
+pub use reply::{Lent, Pending, Protocol, Reply};
 pub use request::{Limits, OwnedRequest, Parser, ProtocolError, Request, Span};

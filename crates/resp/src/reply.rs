@@ -1,5 +1,8 @@
 //! The reply writer. Callers say what a reply means, and the protocol version picks its form.
 
+use std::io::IoSlice;
+use std::ops::Deref;
+
 use crate::number::DoubleText;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,12 +16,22 @@ pub enum Protocol {
 #[must_use]
 pub struct Pending(usize);
 
+/// Bytes that are sent from where they are, with no copy in the buffer.
+pub trait Lent: Send {
+    fn size(&self) -> usize;
+
+    fn read(&self) -> Box<dyn Deref<Target = [u8]> + '_>;
+}
+
 /// A buffer of encoded replies.
 ///
 /// It refuses to grow past its limit, or past what the allocator gives. It then drops writes and reports
 /// [`Reply::overflowed`], so that one request for an absurd reply cannot end the process.
 pub struct Reply {
     bytes: Vec<u8>,
+    /// Each with its place in `bytes`.
+    lent: Vec<(usize, Box<dyn Lent>)>,
+    lent_len: usize,
     pub protocol: Protocol,
     limit: usize,
     overflowed: bool,
@@ -35,7 +48,7 @@ const FRAMING: usize = 32;
 
 impl Reply {
     pub fn new(protocol: Protocol) -> Self {
-        Self { bytes: Vec::new(), protocol, limit: usize::MAX, overflowed: false }
+        Self { bytes: Vec::new(), lent: Vec::new(), lent_len: 0, protocol, limit: usize::MAX, overflowed: false }
     }
 
     #[inline]
@@ -67,6 +80,47 @@ impl Reply {
     pub fn truncate(&mut self, len: usize) {
         self.bytes.truncate(len);
         self.overflowed = false;
+        while let Some((_, value)) = self.lent.pop_if(|(place, _)| *place > len) {
+            self.lent_len -= value.size();
+        }
+    }
+
+    /// The bytes given to [`Reply::bulk_lent`]. Only [`Reply::with_pieces`] and [`Reply::whole_len`] include them.
+    #[inline]
+    pub fn lent_len(&self) -> usize {
+        self.lent_len
+    }
+
+    #[inline]
+    pub fn whole_len(&self) -> usize {
+        self.len() + self.lent_len
+    }
+
+    /// Shows all that has been written or lent, in order.
+    pub fn with_pieces<T>(&self, action: impl FnOnce(&[IoSlice]) -> T) -> T {
+        let values: Vec<_> = self.lent.iter().map(|(place, value)| (*place, value.read())).collect();
+        let (mut pieces, mut start) = (Vec::with_capacity(2 * values.len() + 1), 0);
+        for (place, value) in &values {
+            pieces.extend([&self.bytes[start..*place], value].map(IoSlice::new));
+            start = *place;
+        }
+        pieces.push(IoSlice::new(&self.bytes[start..]));
+        action(&pieces)
+    }
+
+    /// Removes all up to the end of the last lent string, and gives `keep` what of that is not among the first `sent`
+    /// bytes. Returns how many of those are in the rest.
+    pub fn end_loans(&mut self, mut sent: usize, mut keep: impl FnMut(&[u8])) -> usize {
+        self.with_pieces(|pieces| {
+            for piece in &pieces[..pieces.len() - 1] {
+                keep(piece.get(sent..).unwrap_or_default());
+                sent = sent.saturating_sub(piece.len());
+            }
+        });
+        self.bytes.drain(..self.lent.last().map_or(0, |(place, _)| *place));
+        self.lent.clear();
+        self.lent_len = 0;
+        sent
     }
 
     /// Swaps the encoded bytes for another buffer.
@@ -195,6 +249,17 @@ impl Reply {
         }
     }
 
+    /// A bulk string that is not copied. It cannot be part of a [`Pending`] aggregate.
+    pub fn bulk_lent(&mut self, value: Box<dyn Lent>) {
+        self.overflowed |= self.whole_len() + value.size() > self.limit;
+        if !self.overflowed && self.room(FRAMING) {
+            self.header(b'$', value.size() as i64);
+            self.lent_len += value.size();
+            self.lent.push((self.len(), value));
+            self.bytes.extend_from_slice(b"\r\n");
+        }
+    }
+
     pub fn bulk_int(&mut self, value: impl itoa::Integer) {
         self.bulk(itoa::Buffer::new().format(value));
     }
@@ -299,6 +364,46 @@ mod tests {
         };
         assert_eq!(written(Protocol::Resp2, write), "*2\r\n$3\r\n1.5\r\n$-1\r\n$2\r\nhi\r\n:-120\r\n");
         assert_eq!(written(Protocol::Resp3, write), "%1\r\n,1.5\r\n_\r\n=6\r\ntxt:hi\r\n:-120\r\n");
+    }
+
+    impl Lent for &'static str {
+        fn size(&self) -> usize {
+            self.len()
+        }
+
+        fn read(&self) -> Box<dyn Deref<Target = [u8]> + '_> {
+            Box::new(self.as_bytes())
+        }
+    }
+
+    #[test]
+    fn lent_strings_keep_their_places_and_are_taken_back_with_the_rest() {
+        let mut reply = Reply::default();
+        reply.bulk_lent(Box::new("one"));
+        reply.ok();
+        reply.bulk_lent(Box::new("three"));
+        let mark = reply.len();
+        reply.bulk_lent(Box::new("gone"));
+        reply.truncate(mark);
+        let bytes: Vec<u8> = reply.with_pieces(|pieces| pieces.iter().flat_map(|piece| piece.to_vec()).collect());
+        assert_eq!(bytes, b"$3\r\none\r\n+OK\r\n$5\r\nthree\r\n");
+        assert_eq!(reply.whole_len(), bytes.len());
+        reply.set_limit(bytes.len() + 2);
+        reply.bulk_lent(Box::new("over"));
+        assert!(reply.overflowed());
+    }
+
+    #[test]
+    fn a_write_that_stops_anywhere_leaves_the_rest() {
+        let whole = b"$3\r\none\r\n$5\r\nthree\r\n+OK\r\n";
+        for sent in 0..=whole.len() {
+            let (mut reply, mut rest) = (Reply::default(), Vec::new());
+            ["one", "three"].into_iter().for_each(|value| reply.bulk_lent(Box::new(value)));
+            reply.ok();
+            let skipped = reply.end_loans(sent, |piece| rest.extend_from_slice(piece));
+            assert!(skipped == 0 || rest.is_empty());
+            assert_eq!([&rest, &reply.as_bytes()[skipped..]].concat(), whole[sent..]);
+        }
     }
 
     #[test]

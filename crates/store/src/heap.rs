@@ -4,9 +4,11 @@
 //! [`Heap::relocate`]s each slot and patches the one handle that named it.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use crate::classes::{self, LARGEST};
 use crate::pool::{OutOfMemory, PagePool};
+use crate::raw::loan::Loan;
 use crate::raw::pages::PAGE;
 use crate::raw::prefetch;
 use crate::raw::slots::{Handle, MAX_SLOTS, MAX_SPANS, SlotHints, Slots};
@@ -51,7 +53,7 @@ impl Class {
 
 /// Bytes of an object that outlive a change of its shape.
 pub struct Part {
-    pub from: std::ops::Range<usize>,
+    pub from: Range<usize>,
     pub to: usize,
 }
 
@@ -115,6 +117,16 @@ impl Heap {
     #[inline(always)]
     pub fn get_mut(&mut self, handle: Handle) -> &mut [u8] {
         self.memory.get_mut(handle)
+    }
+
+    #[inline(always)]
+    pub fn front_mut(&mut self, handle: Handle) -> &mut [u8] {
+        self.memory.front_mut(handle)
+    }
+
+    #[inline(always)]
+    pub fn lend(&mut self, handle: Handle, part: Range<usize>) -> Option<Loan> {
+        self.memory.lend(handle, part)
     }
 
     #[inline]

@@ -26,6 +26,7 @@ pub use hash::{Key, KeyHash, KeyHasher};
 pub use hints::{BucketHint, Hints, RecordHint};
 pub use marks::Groups;
 pub use pool::{OutOfMemory, PagePool};
+pub use raw::loan::Loan;
 pub use raw::malloc::{CountingAllocator, take_allocated, trim_malloc, tune_malloc};
 pub use raw::{prefetch, prefetch_to_write};
 pub use record::{Kind, Stamp};

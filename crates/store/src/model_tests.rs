@@ -169,6 +169,43 @@ fn the_store_agrees_with_a_map_through_growth_and_shrinkage() {
 }
 
 #[test]
+fn a_lent_value_stays_as_it_was_whatever_happens_to_its_key_or_its_store() {
+    let (mut pair, mut loans) = (Pair::new(5), Vec::new());
+    for step in 0..3000 {
+        let name = pair.name(6);
+        if pair.find(&name).is_none() {
+            let mut root = vec![0; pair.rng.usize(40_000..50_000)];
+            pair.rng.fill(&mut root);
+            pair.store.insert(name.0, pair.hasher.key(&name.1), Kind::Hash, &root, None, Stamp(0)).unwrap();
+            pair.model.insert(name.clone(), Value { root, ..Value::default() });
+        }
+        let mut place = pair.find(&name).unwrap();
+        loans.extend(pair.store.lend_value(&place).map(|loan| (loan, pair.model[&name].root.clone())));
+        pair.store.set_stamp(&mut place, Stamp(step));
+        pair.step(6, step % 3 == 0);
+        if step % 100 == 99 {
+            (0..3).for_each(|db| pair.store.flush(DbId(db)));
+            pair.store.heap.pool().release(usize::MAX);
+            pair.model.clear();
+        } else if step % 1000 == 950 {
+            pair = Pair::new(step.into());
+        }
+        assert!(loans.iter().all(|(loan, bytes)| *loan.read() == **bytes));
+        loans.retain(|_| pair.rng.u8(..4) > 0);
+    }
+}
+
+#[test]
+fn a_use_of_a_key_does_not_copy_its_lent_value() {
+    let mut pair = Pair::new(6);
+    let mut place =
+        pair.store.insert(DbId(0), pair.hasher.key(b""), Kind::String, &[7; 40_000], None, Stamp(0)).unwrap();
+    let loan = pair.store.lend_value(&place).unwrap();
+    pair.store.set_stamp(&mut place, Stamp(1));
+    assert_eq!(loan.read().as_ptr(), pair.store.value(&place).as_ptr());
+}
+
+#[test]
 fn a_scan_meets_each_lasting_key_once_while_the_table_grows_and_shrinks() {
     let mut pair = Pair::new(9);
     let name = |id: u32| (DbId(0), id.to_string().into_bytes());

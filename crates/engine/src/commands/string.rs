@@ -91,7 +91,8 @@ fn store(entry: &mut Entry, value: &[u8], ttl: Ttl<UnixMillis>) -> Result {
 }
 
 fn get(cx: &mut Context, args: &mut Args) -> Result {
-    cx.reply.bulk_or_null(cx.db.string(args.key()?)?);
+    let found = cx.db.read(args.key()?, Kind::String)?;
+    cx.reply_string(found);
     Ok(())
 }
 
@@ -163,7 +164,10 @@ fn mget(cx: &mut Context, args: &mut Args) -> Result {
     cx.reply.array(args.remaining());
     for keys in args.keys(args.remaining())?.chunks(32) {
         cx.db.prefetch(keys.iter());
-        keys.iter().for_each(|&key| cx.reply.bulk_or_null(cx.db.string(key).unwrap_or(None)));
+        for &key in keys {
+            let found = cx.db.read(key, Kind::String).unwrap_or(None);
+            cx.reply_string(found);
+        }
     }
     Ok(())
 }

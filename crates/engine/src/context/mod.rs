@@ -3,6 +3,7 @@
 mod blocking;
 mod describe;
 mod dispatch;
+mod lending;
 mod rights;
 mod session;
 mod transaction;

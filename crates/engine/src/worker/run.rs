@@ -64,7 +64,7 @@ impl<'e> Worker<'e> {
         let (unread, unsent) = (input.len(), connection.output.len());
         let stop = self.run_commands(connection, &mut input, room, pump);
         if input.len() < unread {
-            connection.is_thrifty = self.reply.len() + connection.output.len() - unsent < unread - input.len();
+            connection.is_thrifty = self.reply.whole_len() + connection.output.len() - unsent < unread - input.len();
         }
         connection.input = Some(input);
         stop
@@ -107,7 +107,7 @@ impl<'e> Worker<'e> {
             if count % CLOCK_EVERY == CLOCK_EVERY - 1 {
                 self.db.refresh();
             }
-            if self.reply.len() >= room {
+            if self.reply.whole_len() >= room {
                 return Stop::Backlog;
             } else if self.db.env.time.uptime > end {
                 return Stop::EndOfTurn;
@@ -128,7 +128,7 @@ impl<'e> Worker<'e> {
                     // A read can be taken back and run later, if its reply turns out large while memory is short.
                     let is_tentative = is_squeezed && command.is(Flags::READONLY) && !cx.session.in_transaction;
                     if is_tentative {
-                        cx.reply.set_limit(mark + LARGE);
+                        cx.reply.set_limit(cx.reply.whole_len() + LARGE);
                     }
                     let outcome = cx.dispatch(&Call {
                         command,
@@ -226,7 +226,7 @@ impl<'e> Worker<'e> {
             if connection.output.is_empty() {
                 connection.progress = self.db.env.time.uptime;
             }
-            if mail.len() <= LARGE && self.reply.len() < BACKLOG {
+            if mail.len() <= LARGE && self.reply.whole_len() < BACKLOG {
                 self.reply.set_limit(usize::MAX);
                 mail.pieces().for_each(|piece| self.reply.raw(piece));
                 self.reply.set_limit(self.db.env.reply_limit());

@@ -43,12 +43,12 @@ impl Worker<'_> {
     #[inline]
     pub(super) fn put_replies_by(&mut self, connection: &mut Connection, sink: &mut dyn Write) {
         let limit = connection.session.client.output_limit(self.db.config(), connection.session.is_subscriber());
-        if (1..=connection.output.len() + self.reply.len()).contains(&limit.hard) {
+        if (1..=connection.output.len() + self.reply.whole_len()).contains(&limit.hard) {
             self.db.env.close_for_output(&connection.session.client);
         }
         if connection.session.client.is_closed() {
             self.reply.truncate(0);
-        } else if !connection.output.is_empty() || self.reply.len() > OUTBOX {
+        } else if !connection.output.is_empty() || self.reply.len() > OUTBOX || self.reply.lent_len() > 0 {
             connection.was_backed_up = true;
             self.flush(connection, sink);
         } else if !self.reply.is_empty() {
@@ -59,7 +59,12 @@ impl Worker<'_> {
 
     /// Moves the replies that were not sent to the connection.
     #[inline]
-    pub(super) fn keep_reply(&mut self, connection: &mut Connection, sent: usize) {
+    pub(super) fn keep_reply(&mut self, connection: &mut Connection, mut sent: usize) {
+        // A loan ends with its turn, or a change to the value would copy it for every slow client.
+        if self.reply.lent_len() > 0 {
+            sent = self.reply.end_loans(sent, |piece| connection.output.push(piece));
+            self.db.env.settle();
+        }
         if self.reply.len() - sent > 4 * BACKLOG {
             connection.output.adopt(self.reply.replace(Vec::new()), sent);
         } else if self.reply.len() > sent {
@@ -75,7 +80,8 @@ impl Worker<'_> {
             self.let_go();
         }
         if let Some(mut outbox) = connection.outbox.take() {
-            let sent = write(self.engine, &mut self.db.env, connection, outbox.bytes(), sink);
+            let bytes = outbox.bytes();
+            let sent = write(self.engine, &mut self.db.env, connection, bytes.len(), || sink.write(bytes));
             connection.output.push(&outbox.bytes()[sent..]);
             outbox.clear();
             self.spare_outboxes.push(outbox);
@@ -86,8 +92,12 @@ impl Worker<'_> {
     pub(super) fn flush(&mut self, connection: &mut Connection, sink: &mut dyn Write) {
         self.flush_outbox(connection, sink);
         let is_direct = connection.output.is_empty() && connection.is_writable && !self.reply.is_empty();
-        let sent =
-            if is_direct { write(self.engine, &mut self.db.env, connection, self.reply.as_bytes(), sink) } else { 0 };
+        let (reply, env) = (&self.reply, &mut self.db.env);
+        let offer = || match reply.lent_len() {
+            0 => sink.write(reply.as_bytes()),
+            _ => reply.with_pieces(|pieces| sink.write_vectored(pieces)),
+        };
+        let sent = if is_direct { write(self.engine, env, connection, reply.whole_len(), offer) } else { 0 };
         self.keep_reply(connection, sent);
         if connection.is_writable
             && !connection.output.is_empty()
@@ -174,13 +184,19 @@ fn may_answer(engine: &Engine, env: &mut Env, connection: &Connection) -> bool {
     !is_lost
 }
 
-/// Returns how much the sink took.
+/// Returns how much the sink took of the `len` bytes that `offer` writes.
 #[inline]
-fn write(engine: &Engine, env: &mut Env, connection: &mut Connection, bytes: &[u8], sink: &mut dyn Write) -> usize {
+fn write(
+    engine: &Engine,
+    env: &mut Env,
+    connection: &mut Connection,
+    len: usize,
+    offer: impl FnOnce() -> io::Result<usize>,
+) -> usize {
     if !may_answer(engine, env, connection) {
         return 0;
     }
-    note_write(env, connection, sink.write(bytes).map(|sent| (sent, sent == bytes.len())))
+    note_write(env, connection, offer().map(|sent| (sent, sent == len)))
 }
 
 /// `result` has how much was sent, which is returned, and whether that was all that was offered.

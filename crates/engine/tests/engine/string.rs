@@ -1,4 +1,4 @@
-use crate::harness::TestServer;
+use crate::harness::{TestServer, encode};
 
 #[test]
 fn set_obeys_its_conditions() {
@@ -82,4 +82,23 @@ fn each_change_has_its_events() {
     assert_eq!(db.events("GETEX k PERSIST"), ["persist k"]);
     assert_eq!(db.events("RENAME k j"), ["rename_from k", "rename_to j"]);
     assert_eq!(db.events("SET j 1 PXAT 1"), ["del j"]);
+}
+
+#[test]
+fn a_long_string_is_answered_as_it_was_when_read() {
+    let [old, new] = ["a", "b"].map(|letter| letter.repeat(50_000));
+    let changes = [&format!("SET k {new}"), "SETRANGE k 7 changed", "APPEND k more", "EXPIRE k 9", "DEL k", "FLUSHALL"];
+    for (change, is_stalled) in changes.iter().flat_map(|change| [(change, false), (change, true)]) {
+        let mut db = TestServer::new();
+        let reader = db.connect();
+        db.run(&format!("SET k {old}")).is("OK");
+        db.stall(reader, is_stalled);
+        let commands = ["GET k", "CLIENT REPLY SKIP", "GET k", "MGET k none k", change, &format!("SET other {new}")];
+        db.send_bytes(reader, &commands.map(encode).concat());
+        db.stall(reader, false);
+        let bulk = format!("$50000\r\n{old}\r\n");
+        let replies = db.take_bytes(reader);
+        let rest = replies.strip_prefix(format!("{bulk}*3\r\n{bulk}$-1\r\n{bulk}").as_bytes());
+        assert!(rest.is_some_and(|rest| rest.len() < 20 && rest.ends_with(b"+OK\r\n")), "{change:.20}");
+    }
 }

@@ -2,6 +2,7 @@
 
 mod cache;
 pub mod directory;
+pub mod loan;
 pub mod malloc;
 pub mod pages;
 mod poison;

@@ -1,7 +1,9 @@
 //! Spans of equal slots, and the step from a 32-bit handle to a slot's bytes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use super::loan::{Loan, Loans};
 use super::pages::{PAGE, Pages};
 use super::words::Words;
 use super::{poison, prefetch};
@@ -9,6 +11,10 @@ use super::{poison, prefetch};
 const SLOT_BITS: u32 = 10;
 pub const MAX_SLOTS: usize = 1 << SLOT_BITS;
 pub const MAX_SPANS: usize = 1 << (32 - SLOT_BITS);
+/// Only a slot longer than this is lent, since a shorter one is as quick to copy.
+const LENDABLE: usize = 32 * 1024;
+/// The bytes at the start of a slot that are never lent.
+const FRONT: usize = 7;
 
 /// Names one slot of one span.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,6 +92,8 @@ impl SlotHints {
 #[derive(Default)]
 pub struct Slots {
     shapes: SlotHints,
+    /// Before the pages, so that it is dropped first.
+    loans: Loans,
     pages: Vec<Option<Pages>>,
 }
 
@@ -97,6 +105,7 @@ impl Slots {
 
     /// Divides `pages` into slots of `slot_size`, or makes one slot of them. Returns the number of slots.
     pub fn open(&mut self, span: usize, pages: Pages, slot_size: Option<u16>) -> usize {
+        self.loans.recall(span);
         let words = &self.shapes.0;
         if span >= self.pages.len() {
             self.pages.resize_with(span + 1, || None);
@@ -116,12 +125,14 @@ impl Slots {
 
     /// Frees a span's pages, and returns their length.
     pub fn close(&mut self, span: usize) -> usize {
+        self.loans.recall(span);
         self.shapes.0.set(span, 0);
         self.pages[span].take().map_or(0, |pages| pages.len())
     }
 
     pub fn close_all(&mut self) {
         (0..self.pages.len()).for_each(|span| self.shapes.0.set(span, 0));
+        self.loans = Loans::default();
         self.pages = Vec::new();
     }
 
@@ -153,17 +164,45 @@ impl Slots {
     }
 
     #[inline(always)]
-    pub fn get_mut(&mut self, handle: Handle) -> &mut [u8] {
+    fn locate_to_write(&mut self, handle: Handle) -> (*mut u8, usize) {
         let (start, len) = self.locate(handle);
-        // SAFETY: as in `get`, and `self` is borrowed exclusively.
+        if len > LENDABLE {
+            self.loans.recall(handle.span());
+        }
+        (start, len)
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, handle: Handle) -> &mut [u8] {
+        let (start, len) = self.locate_to_write(handle);
+        // SAFETY: as in `get`; `self` is borrowed exclusively, and no loan of the slot is left.
         unsafe { std::slice::from_raw_parts_mut(start, len) }
+    }
+
+    /// The first few bytes of a slot, which can change while the rest is lent.
+    #[inline(always)]
+    pub fn front_mut(&mut self, handle: Handle) -> &mut [u8] {
+        let (start, len) = self.locate(handle);
+        // SAFETY: as in `get`; `self` is borrowed exclusively, and no loan has these bytes.
+        unsafe { std::slice::from_raw_parts_mut(start, len.min(FRONT)) }
+    }
+
+    /// Lends a part of a slot, if that is worth while.
+    #[inline(always)]
+    pub fn lend(&mut self, handle: Handle, part: Range<usize>) -> Option<Loan> {
+        (part.len() > LENDABLE && part.start >= FRONT).then(|| {
+            let bytes = std::ptr::from_ref(&self.get(handle)[part]);
+            // SAFETY: the pointer is from a reference to pages that `self` owns. Whatever frees them recalls the span
+            // first, and so does whatever writes past the front of so long a slot.
+            unsafe { self.loans.lend(handle.span(), &*bytes) }
+        })
     }
 
     /// One slot to read and another to write.
     #[inline]
     pub fn pair(&mut self, from: Handle, to: Handle) -> (&[u8], &mut [u8]) {
         assert_ne!(from, to);
-        let (from, to) = (self.locate(from), self.locate(to));
+        let (from, to) = (self.locate(from), self.locate_to_write(to));
         // SAFETY: as in `get_mut`, and different handles name slots that do not overlap.
         unsafe { (std::slice::from_raw_parts(from.0, from.1), std::slice::from_raw_parts_mut(to.0, to.1)) }
     }

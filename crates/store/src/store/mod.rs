@@ -17,6 +17,7 @@ use crate::nodes::Nodes;
 use crate::pool::{OutOfMemory, PagePool};
 use crate::raw::copy_to_slot;
 use crate::raw::directory::SegmentPage;
+use crate::raw::loan::Loan;
 use crate::raw::slots::Handle;
 use crate::record::{Head, Kind, Stamp};
 use crate::table::{Records, Slot, Table};
@@ -183,8 +184,17 @@ impl Store {
         let directories = databases.iter().map(|database| database.table.hints().clone()).collect();
         let tallies = databases.iter().map(|database| std::ptr::from_ref(&database.tally).addr()).collect();
         let hints = Arc::new(Hints::new(heap.hints().clone(), directories, tallies));
-        let (lists, unused_lists, occupied, flushed) = Default::default();
-        Self { heap, hasher, lists, unused_lists, databases, occupied, flushed, hints, parity: false }
+        Self {
+            heap,
+            hasher,
+            lists: Vec::new(),
+            unused_lists: Vec::new(),
+            databases,
+            occupied: Vec::new(),
+            flushed: Vec::new(),
+            hints,
+            parity: false,
+        }
     }
 
     pub fn hints(&self) -> Arc<Hints> {
@@ -253,6 +263,12 @@ impl Store {
         &self.heap.get(place.handle)[place.head.value_range()]
     }
 
+    /// The same as it is now, to be read later and without the store, if it is long enough for that to pay.
+    #[inline(always)]
+    pub fn lend_value(&mut self, place: &Place) -> Option<Loan> {
+        self.heap.lend(place.handle, place.head.value_range())
+    }
+
     #[inline(always)]
     pub fn value_mut(&mut self, place: &Place) -> &mut [u8] {
         &mut self.heap.get_mut(place.handle)[place.head.value_range()]
@@ -278,12 +294,12 @@ impl Store {
     #[inline(always)]
     pub fn set_stamp(&mut self, place: &mut Place, stamp: Stamp) {
         place.head.set_stamp(stamp);
-        place.head.write_stamp(self.heap.get_mut(place.handle));
+        place.head.write_stamp(self.heap.front_mut(place.handle));
     }
 
     pub fn set_blessed(&mut self, place: &mut Place, is_blessed: bool) {
         place.head.set_blessed(is_blessed);
-        place.head.write_stamp(self.heap.get_mut(place.handle));
+        place.head.write_stamp(self.heap.front_mut(place.handle));
     }
 
     /// Makes every key there is unsaved. Each must have been saved since the last call.
@@ -305,7 +321,7 @@ impl Store {
     /// For a key that is unsaved.
     #[inline]
     pub fn mark_saved(&mut self, place: &mut Place) {
-        place.head.flip_parity(self.heap.get_mut(place.handle));
+        place.head.flip_parity(self.heap.front_mut(place.handle));
     }
 
     /// Adds a key that is not there.
