@@ -2,6 +2,7 @@
 //!
 //! While there are few, they are packed end to end in the root. Then they move, unchanged, to the table, and stay.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use ebb_store::{Body, BodyMut, NodeId, OutOfMemory, UnixMillis};
@@ -48,12 +49,28 @@ pub enum Spot {
 /// The name and place of each packed entry.
 #[inline(always)]
 pub fn packed<L: Layout>(root: &[u8]) -> impl Iterator<Item = (&[u8], Range<usize>)> {
-    let mut at = PACKED_HEADER;
-    std::iter::from_fn(move || {
-        let (name, len) = L::parse(root.get(at..).filter(|rest| !rest.is_empty())?);
-        at += len;
-        Some((name, at - len..at))
-    })
+    Packed::<L> { rest: root.get(PACKED_HEADER..).unwrap_or_default(), end: root.len(), layout: PhantomData }
+}
+
+/// A type of its own, since `iter::from_fn` may be left as a call for each entry.
+struct Packed<'a, L> {
+    rest: &'a [u8],
+    end: usize,
+    layout: PhantomData<L>,
+}
+
+impl<'a, L: Layout> Iterator for Packed<'a, L> {
+    type Item = (&'a [u8], Range<usize>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.rest.is_empty() {
+            return None;
+        }
+        let ((name, len), start) = (L::parse(self.rest), self.end - self.rest.len());
+        self.rest = &self.rest[len..];
+        Some((name, start..start + len))
+    }
 }
 
 #[inline(always)]

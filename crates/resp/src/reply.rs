@@ -108,19 +108,22 @@ impl Reply {
         action(&pieces)
     }
 
-    /// Removes all up to the end of the last lent string, and gives `keep` what of that is not among the first `sent`
-    /// bytes. Returns how many of those are in the rest.
-    pub fn end_loans(&mut self, mut sent: usize, mut keep: impl FnMut(&[u8])) -> usize {
+    /// Removes all up to the end of the last lent string. Returns what of that is not among the first `sent` bytes,
+    /// and how many of those are in the rest.
+    pub fn end_loans(&mut self, sent: usize) -> (Vec<u8>, usize) {
+        let end = self.lent.last().map_or(0, |(place, _)| place + 2);
+        let len = (end + self.lent_len).saturating_sub(sent);
+        let (mut unsent, mut skipped) = (Vec::with_capacity(len), sent);
         self.with_pieces(|pieces| {
-            for piece in &pieces[..pieces.len() - 1] {
-                keep(piece.get(sent..).unwrap_or_default());
-                sent = sent.saturating_sub(piece.len());
+            for piece in pieces {
+                let rest = piece.get(skipped..).unwrap_or_default();
+                unsent.extend_from_slice(&rest[..rest.len().min(len - unsent.len())]);
+                skipped = skipped.saturating_sub(piece.len());
             }
         });
-        self.bytes.drain(..self.lent.last().map_or(0, |(place, _)| *place));
+        self.bytes.drain(..end);
         self.lent.clear();
-        self.lent_len = 0;
-        sent
+        (unsent, sent.saturating_sub(end + std::mem::take(&mut self.lent_len)))
     }
 
     /// Swaps the encoded bytes for another buffer.
@@ -397,10 +400,10 @@ mod tests {
     fn a_write_that_stops_anywhere_leaves_the_rest() {
         let whole = b"$3\r\none\r\n$5\r\nthree\r\n+OK\r\n";
         for sent in 0..=whole.len() {
-            let (mut reply, mut rest) = (Reply::default(), Vec::new());
+            let mut reply = Reply::default();
             ["one", "three"].into_iter().for_each(|value| reply.bulk_lent(Box::new(value)));
             reply.ok();
-            let skipped = reply.end_loans(sent, |piece| rest.extend_from_slice(piece));
+            let (rest, skipped) = reply.end_loans(sent);
             assert!(skipped == 0 || rest.is_empty());
             assert_eq!([&rest, &reply.as_bytes()[skipped..]].concat(), whole[sent..]);
         }

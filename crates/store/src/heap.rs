@@ -19,7 +19,7 @@ const NOT_OPEN: u32 = u32::MAX;
 /// How many open spans are compared to find a sparse one.
 const CANDIDATES: usize = 32;
 /// How many spans of one page may stay open when they empty.
-const SPARES: usize = 4;
+const SPARES: usize = 8;
 
 /// In this order, so that one of up to 384 slots takes a single cache line.
 #[repr(C, align(64))]
@@ -211,7 +211,7 @@ impl Heap {
         let id = self.unused_spans.pop().map_or(self.spans.len(), |id| id as usize);
         let slots = self.memory.open(id, pages, (class != LARGE).then(|| classes::size_of_class(class.into()) as u16));
         let span = Span {
-            free: std::array::from_fn(|word| ((1u128 << slots.saturating_sub(word * 64).min(64)) - 1) as u64),
+            free: std::array::from_fn(|word| !u64::MAX.unbounded_shl(slots.saturating_sub(word * 64) as u32)),
             free_words: ((1u32 << slots.div_ceil(64)) - 1) as u16,
             slots: slots as u16,
             live: 0,

@@ -62,7 +62,11 @@ impl Worker<'_> {
     pub(super) fn keep_reply(&mut self, connection: &mut Connection, mut sent: usize) {
         // A loan ends with its turn, or a change to the value would copy it for every slow client.
         if self.reply.lent_len() > 0 {
-            sent = self.reply.end_loans(sent, |piece| connection.output.push(piece));
+            let unsent;
+            (unsent, sent) = self.reply.end_loans(sent);
+            if !unsent.is_empty() {
+                connection.output.adopt(unsent, 0);
+            }
             self.db.env.settle();
         }
         if self.reply.len() - sent > 4 * BACKLOG {

@@ -22,17 +22,20 @@ impl<'a> Writer<'a> {
     }
 
     /// A length, or any other unsigned number.
-    #[inline]
+    #[inline(always)]
     pub fn length(&mut self, len: u64) {
+        if len < 0x40 { self.0.push(len as u8) } else { self.long_length(len) }
+    }
+
+    fn long_length(&mut self, len: u64) {
         match len {
-            ..0x40 => self.0.push(len as u8),
-            0x40..0x4000 => self.raw(&[prefix::LEN_14 | (len >> 8) as u8, len as u8]),
+            ..0x4000 => self.raw(&[prefix::LEN_14 | (len >> 8) as u8, len as u8]),
             0x4000..=0xffff_ffff => self.prefixed(prefix::LEN_32, &(len as u32).to_be_bytes()),
             _ => self.prefixed(prefix::LEN_64, &len.to_be_bytes()),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn count(&mut self, count: usize) {
         self.length(count as u64);
     }
@@ -48,7 +51,7 @@ impl<'a> Writer<'a> {
         self.raw(&time.to_le_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self, bytes: &[u8]) {
         self.count(bytes.len());
         self.raw(bytes);
