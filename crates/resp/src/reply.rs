@@ -108,11 +108,12 @@ impl Reply {
         action(&pieces)
     }
 
-    /// Removes all up to the end of the last lent string. Returns what of that is not among the first `sent` bytes,
-    /// and how many of those are in the rest.
-    pub fn end_loans(&mut self, sent: usize) -> (Vec<u8>, usize) {
-        let end = self.lent.last().map_or(0, |(place, _)| place + 2);
-        let len = (end + self.lent_len).saturating_sub(sent);
+    /// Empties a reply that has lent strings. Returns all of it but the first `sent` bytes.
+    pub fn end_loans(&mut self, sent: usize) -> Vec<u8> {
+        // A long tail stays where it is, so that it is never in memory twice.
+        let tail = self.lent.last().map_or(0, |&(place, _)| self.len() - place);
+        let kept = if tail > self.lent_len { tail.min(self.whole_len() - sent) } else { 0 };
+        let len = self.whole_len() - sent - kept;
         let (mut unsent, mut skipped) = (Vec::with_capacity(len), sent);
         self.with_pieces(|pieces| {
             for piece in pieces {
@@ -121,9 +122,12 @@ impl Reply {
                 skipped = skipped.saturating_sub(piece.len());
             }
         });
-        self.bytes.drain(..end);
-        self.lent.clear();
-        (unsent, sent.saturating_sub(end + std::mem::take(&mut self.lent_len)))
+        if kept > 0 {
+            self.bytes.splice(..self.len() - kept, unsent);
+            unsent = std::mem::take(&mut self.bytes);
+        }
+        self.truncate(0);
+        unsent
     }
 
     /// Swaps the encoded bytes for another buffer.
@@ -398,14 +402,15 @@ mod tests {
 
     #[test]
     fn a_write_that_stops_anywhere_leaves_the_rest() {
-        let whole = b"$3\r\none\r\n$5\r\nthree\r\n+OK\r\n";
-        for sent in 0..=whole.len() {
-            let mut reply = Reply::default();
-            ["one", "three"].into_iter().for_each(|value| reply.bulk_lent(Box::new(value)));
-            reply.ok();
-            let (rest, skipped) = reply.end_loans(sent);
-            assert!(skipped == 0 || rest.is_empty());
-            assert_eq!([&rest, &reply.as_bytes()[skipped..]].concat(), whole[sent..]);
+        for tail in ["+OK\r\n", "+longer than what is lent\r\n"] {
+            let whole = format!("$3\r\none\r\n$5\r\nthree\r\n{tail}");
+            for sent in 0..=whole.len() {
+                let mut reply = Reply::default();
+                ["one", "three"].into_iter().for_each(|value| reply.bulk_lent(Box::new(value)));
+                reply.raw(tail.as_bytes());
+                assert_eq!(reply.end_loans(sent), whole.as_bytes()[sent..]);
+                assert_eq!(reply.whole_len(), 0);
+            }
         }
     }
 

@@ -116,12 +116,13 @@ impl Heap {
 
     #[inline(always)]
     pub fn get_mut(&mut self, handle: Handle) -> &mut [u8] {
-        self.memory.get_mut(handle)
+        self.memory.get_mut(handle, usize::MAX)
     }
 
+    /// The first `len` bytes of a slot, which can change while the rest is lent.
     #[inline(always)]
-    pub fn front_mut(&mut self, handle: Handle) -> &mut [u8] {
-        self.memory.front_mut(handle)
+    pub fn front_mut(&mut self, handle: Handle, len: usize) -> &mut [u8] {
+        self.memory.get_mut(handle, len)
     }
 
     #[inline(always)]

@@ -196,12 +196,15 @@ fn a_lent_value_stays_as_it_was_whatever_happens_to_its_key_or_its_store() {
 }
 
 #[test]
-fn a_use_of_a_key_does_not_copy_its_lent_value() {
+fn a_use_of_a_key_or_a_new_deadline_does_not_copy_its_lent_value() {
     let mut pair = Pair::new(6);
-    let mut place =
-        pair.store.insert(DbId(0), pair.hasher.key(b""), Kind::String, &[7; 40_000], None, Stamp(0)).unwrap();
+    let mut place = pair
+        .store
+        .insert(DbId(0), pair.hasher.key(b""), Kind::String, &[7; 40_000], Some(UnixMillis(START)), Stamp(0))
+        .unwrap();
     let loan = pair.store.lend_value(&place).unwrap();
     pair.store.set_stamp(&mut place, Stamp(1));
+    pair.store.set_deadline(&mut place, Some(UnixMillis(START + 1))).unwrap();
     assert_eq!(loan.read().as_ptr(), pair.store.value(&place).as_ptr());
 }
 

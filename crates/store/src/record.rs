@@ -49,7 +49,7 @@ const PARITY: u8 = 1 << 7;
 /// In the stamp's word.
 const BLESSED: u32 = 1 << 31;
 
-const FIXED: usize = 7;
+pub const FIXED: usize = 7;
 const LONG_LEN: u8 = u8::MAX;
 /// Five bytes of milliseconds from the start of 2025 reach to 2059.
 const SHORT_EPOCH: u64 = 1_735_689_600_000;

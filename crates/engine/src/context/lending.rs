@@ -30,7 +30,11 @@ impl Context<'_, '_> {
         let Some(Found { shard, place }) = found else { return self.reply.null() };
         let store = &mut self.db.locks.get_mut(shard).store;
         // Only a client's own worker sends what is lent. Other callers read the reply as bytes.
-        let may_lend = |loan: &Loan| self.caller == Caller::Client && self.reply.whole_len() + loan.size() <= MOST_LENT;
+        // A copy that is made now can be refused if the system has no memory, and one that is made later cannot.
+        let pool = &self.db.env.server.memory.pool;
+        let may_lend = |loan: &Loan| {
+            self.caller == Caller::Client && self.reply.whole_len() + loan.size() <= MOST_LENT && !pool.is_exhausted()
+        };
         match store.lend_value(&place).filter(may_lend) {
             Some(loan) => self.reply.bulk_lent(Box::new(Value(loan))),
             None => self.reply.bulk(store.value(&place)),

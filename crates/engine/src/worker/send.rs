@@ -59,17 +59,14 @@ impl Worker<'_> {
 
     /// Moves the replies that were not sent to the connection.
     #[inline]
-    pub(super) fn keep_reply(&mut self, connection: &mut Connection, mut sent: usize) {
-        // A loan ends with its turn, or a change to the value would copy it for every slow client.
+    pub(super) fn keep_reply(&mut self, connection: &mut Connection, sent: usize) {
         if self.reply.lent_len() > 0 {
-            let unsent;
-            (unsent, sent) = self.reply.end_loans(sent);
+            // A loan ends with its turn, or a change to the value would copy it for every slow client.
+            let unsent = self.reply.end_loans(sent);
             if !unsent.is_empty() {
                 connection.output.adopt(unsent, 0);
             }
-            self.db.env.settle();
-        }
-        if self.reply.len() - sent > 4 * BACKLOG {
+        } else if self.reply.len() - sent > 4 * BACKLOG {
             connection.output.adopt(self.reply.replace(Vec::new()), sent);
         } else if self.reply.len() > sent {
             connection.output.push(&self.reply.as_bytes()[sent..]);

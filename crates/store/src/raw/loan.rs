@@ -3,13 +3,19 @@
 //! The owner *recalls* a loan before it changes or frees the bytes, which leaves the borrower with a copy. So the
 //! borrower always sees them as they were, and the owner waits only while they are being read.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
+use super::malloc::uncounted;
+
 enum Source {
-    InPlace { address: usize, len: usize },
+    InPlace {
+        address: usize,
+        len: usize,
+    },
+    /// It is brief, and is left out of the accounts so that no key is evicted for it.
     Copied(Box<[u8]>),
 }
 
@@ -31,7 +37,7 @@ impl Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        *self.source.lock() = Source::Copied(Box::default());
+        uncounted(|| *self.source.lock() = Source::Copied(Box::default()));
     }
 }
 
@@ -51,12 +57,12 @@ impl Deref for Reading<'_> {
     }
 }
 
-/// The owner's record of its loans, each with its span. Dropping one recalls it.
+/// The owner's record of its loans. Dropping one recalls it.
 #[derive(Default)]
 pub struct Loans(Vec<Lent>);
 
 struct Lent {
-    span: usize,
+    addresses: Range<usize>,
     source: Arc<Mutex<Source>>,
 }
 
@@ -64,7 +70,7 @@ impl Drop for Lent {
     fn drop(&mut self) {
         let mut reading = Reading(self.source.lock());
         if matches!(*reading.0, Source::InPlace { .. }) {
-            *reading.0 = Source::Copied(reading[..].into());
+            uncounted(|| *reading.0 = Source::Copied(reading[..].into()));
         }
     }
 }
@@ -72,17 +78,17 @@ impl Drop for Lent {
 impl Loans {
     /// # Safety
     ///
-    /// The bytes stay valid, and are not borrowed mutably, until `span` is recalled or `self` is dropped.
-    pub unsafe fn lend(&mut self, span: usize, bytes: &[u8]) -> Loan {
+    /// The bytes stay valid, and are not borrowed mutably, until they are recalled or `self` is dropped.
+    pub unsafe fn lend(&mut self, address: usize, len: usize) -> Loan {
         self.0.retain(|lent| Arc::strong_count(&lent.source) > 1);
-        let source = Source::InPlace { address: bytes.as_ptr().expose_provenance(), len: bytes.len() };
-        let source = Arc::new(Mutex::new(source));
-        self.0.push(Lent { span, source: source.clone() });
-        Loan { source, size: bytes.len() }
+        let source = Arc::new(Mutex::new(Source::InPlace { address, len }));
+        self.0.push(Lent { addresses: address..address + len, source: source.clone() });
+        Loan { source, size: len }
     }
 
+    /// Recalls each loan that has any of these bytes.
     #[inline(never)]
-    pub fn recall(&mut self, span: usize) {
-        self.0.retain(|lent| lent.span != span);
+    pub fn recall(&mut self, address: usize, len: usize) {
+        self.0.retain(|Lent { addresses, .. }| addresses.end <= address || address + len <= addresses.start);
     }
 }

@@ -23,6 +23,13 @@ pub fn take_allocated() -> isize {
     ALLOCATED.take()
 }
 
+/// Leaves what `action` allocates and frees out of the count.
+pub(super) fn uncounted(action: impl FnOnce()) {
+    let before = ALLOCATED.get();
+    action();
+    ALLOCATED.set(before);
+}
+
 // SAFETY: every call goes to the system allocator unchanged.
 unsafe impl GlobalAlloc for CountingAllocator {
     #[inline]

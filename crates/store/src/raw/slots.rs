@@ -13,8 +13,6 @@ pub const MAX_SLOTS: usize = 1 << SLOT_BITS;
 pub const MAX_SPANS: usize = 1 << (32 - SLOT_BITS);
 /// Only a slot longer than this is lent, since a shorter one is as quick to copy.
 const LENDABLE: usize = 32 * 1024;
-/// The bytes at the start of a slot that are never lent.
-const FRONT: usize = 7;
 
 /// Names one slot of one span.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +103,7 @@ impl Slots {
 
     /// Divides `pages` into slots of `slot_size`, or makes one slot of them. Returns the number of slots.
     pub fn open(&mut self, span: usize, pages: Pages, slot_size: Option<u16>) -> usize {
-        self.loans.recall(span);
+        assert!(self.pages.get(span).is_none_or(Option::is_none), "the span is open already");
         let words = &self.shapes.0;
         if span >= self.pages.len() {
             self.pages.resize_with(span + 1, || None);
@@ -125,9 +123,10 @@ impl Slots {
 
     /// Frees a span's pages, and returns their length.
     pub fn close(&mut self, span: usize) -> usize {
-        self.loans.recall(span);
         self.shapes.0.set(span, 0);
-        self.pages[span].take().map_or(0, |pages| pages.len())
+        let Some(pages) = self.pages[span].take() else { return 0 };
+        self.loans.recall(pages.address(), pages.len());
+        pages.len()
     }
 
     pub fn close_all(&mut self) {
@@ -163,38 +162,33 @@ impl Slots {
         unsafe { std::slice::from_raw_parts(start, len) }
     }
 
+    /// Up to `most` bytes from the start of a slot, with none of them left on loan.
     #[inline(always)]
-    fn locate_to_write(&mut self, handle: Handle) -> (*mut u8, usize) {
+    fn locate_to_write(&mut self, handle: Handle, most: usize) -> (*mut u8, usize) {
         let (start, len) = self.locate(handle);
         if len > LENDABLE {
-            self.loans.recall(handle.span());
+            self.loans.recall(start.addr(), len.min(most));
         }
-        (start, len)
+        (start, len.min(most))
     }
 
+    /// Up to `most` bytes from the start of a slot.
     #[inline(always)]
-    pub fn get_mut(&mut self, handle: Handle) -> &mut [u8] {
-        let (start, len) = self.locate_to_write(handle);
-        // SAFETY: as in `get`; `self` is borrowed exclusively, and no loan of the slot is left.
-        unsafe { std::slice::from_raw_parts_mut(start, len) }
-    }
-
-    /// The first few bytes of a slot, which can change while the rest is lent.
-    #[inline(always)]
-    pub fn front_mut(&mut self, handle: Handle) -> &mut [u8] {
-        let (start, len) = self.locate(handle);
+    pub fn get_mut(&mut self, handle: Handle, most: usize) -> &mut [u8] {
+        let (start, len) = self.locate_to_write(handle, most);
         // SAFETY: as in `get`; `self` is borrowed exclusively, and no loan has these bytes.
-        unsafe { std::slice::from_raw_parts_mut(start, len.min(FRONT)) }
+        unsafe { std::slice::from_raw_parts_mut(start, len) }
     }
 
     /// Lends a part of a slot, if that is worth while.
     #[inline(always)]
     pub fn lend(&mut self, handle: Handle, part: Range<usize>) -> Option<Loan> {
-        (part.len() > LENDABLE && part.start >= FRONT).then(|| {
-            let bytes = std::ptr::from_ref(&self.get(handle)[part]);
-            // SAFETY: the pointer is from a reference to pages that `self` owns. Whatever frees them recalls the span
-            // first, and so does whatever writes past the front of so long a slot.
-            unsafe { self.loans.lend(handle.span(), &*bytes) }
+        (part.len() > LENDABLE).then(|| {
+            let (start, len) = self.locate(handle);
+            assert!(part.end <= len, "the part lies outside the slot");
+            // SAFETY: the part lies in pages that `self` owns. Whatever frees them recalls it first, and so does
+            // whatever writes to so long a slot.
+            unsafe { self.loans.lend(start.addr() + part.start, part.len()) }
         })
     }
 
@@ -202,7 +196,7 @@ impl Slots {
     #[inline]
     pub fn pair(&mut self, from: Handle, to: Handle) -> (&[u8], &mut [u8]) {
         assert_ne!(from, to);
-        let (from, to) = (self.locate(from), self.locate_to_write(to));
+        let (from, to) = (self.locate(from), self.locate_to_write(to, usize::MAX));
         // SAFETY: as in `get_mut`, and different handles name slots that do not overlap.
         unsafe { (std::slice::from_raw_parts(from.0, from.1), std::slice::from_raw_parts_mut(to.0, to.1)) }
     }

@@ -19,7 +19,7 @@ use crate::raw::copy_to_slot;
 use crate::raw::directory::SegmentPage;
 use crate::raw::loan::Loan;
 use crate::raw::slots::Handle;
-use crate::record::{Head, Kind, Stamp};
+use crate::record::{FIXED, Head, Kind, Stamp};
 use crate::table::{Records, Slot, Table};
 use crate::time::{Due, NEVER, UnixMillis, due};
 
@@ -294,12 +294,12 @@ impl Store {
     #[inline(always)]
     pub fn set_stamp(&mut self, place: &mut Place, stamp: Stamp) {
         place.head.set_stamp(stamp);
-        place.head.write_stamp(self.heap.front_mut(place.handle));
+        place.head.write_stamp(self.heap.front_mut(place.handle, FIXED));
     }
 
     pub fn set_blessed(&mut self, place: &mut Place, is_blessed: bool) {
         place.head.set_blessed(is_blessed);
-        place.head.write_stamp(self.heap.front_mut(place.handle));
+        place.head.write_stamp(self.heap.front_mut(place.handle, FIXED));
     }
 
     /// Makes every key there is unsaved. Each must have been saved since the last call.
@@ -321,7 +321,7 @@ impl Store {
     /// For a key that is unsaved.
     #[inline]
     pub fn mark_saved(&mut self, place: &mut Place) {
-        place.head.flip_parity(self.heap.front_mut(place.handle));
+        place.head.flip_parity(self.heap.front_mut(place.handle, FIXED));
     }
 
     /// Adds a key that is not there.
@@ -435,7 +435,7 @@ impl Store {
             }
         }
         place.head = new;
-        new.write(self.heap.get_mut(place.handle));
+        new.write(self.heap.front_mut(place.handle, new.len.into()));
         let new_size = self.footprint(place);
         let Database { table, tally } = &mut self.databases[place.db.index()];
         if new.due() < old.due() || (new.due() == NEVER && old.due() != NEVER) {
