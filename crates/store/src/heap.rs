@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use crate::chunked::Chunked;
 use crate::classes::{self, LARGEST};
 use crate::pool::{OutOfMemory, PagePool};
 use crate::raw::loan::Loan;
@@ -22,6 +23,7 @@ const CANDIDATES: usize = 32;
 const SPARES: usize = 8;
 
 /// In this order, so that one of up to 384 slots takes a single cache line.
+#[derive(Default)]
 #[repr(C, align(64))]
 struct Span {
     /// A set bit is a word of `free` that is not zero.
@@ -68,7 +70,7 @@ pub struct Heap {
     spares: VecDeque<u32>,
     pool: PagePool,
     memory: Slots,
-    spans: Vec<Span>,
+    spans: Chunked<Span>,
     unused_spans: Vec<u32>,
     classes: Box<[Class; classes::COUNT]>,
 }
@@ -78,7 +80,7 @@ impl Heap {
         Self {
             pool,
             memory: Slots::default(),
-            spans: Vec::new(),
+            spans: Chunked::new(),
             unused_spans: Vec::new(),
             classes: Box::new(std::array::from_fn(|_| Class::default())),
             ripe: Default::default(),
@@ -204,14 +206,14 @@ impl Heap {
     }
 
     fn new_span(&mut self, len: usize, class: u8) -> Result<usize, OutOfMemory> {
-        if self.unused_spans.is_empty() && (self.spans.len() == MAX_SPANS - 1 || self.spans.try_reserve(1).is_err()) {
+        let pages = self.pool.allocate(len)?;
+        let id = self.unused_spans.pop().map_or(self.spans.len(), |id| id as usize);
+        if id == MAX_SPANS - 1 || id == self.spans.len() && self.spans.try_push(Span::default()).is_err() {
             return Err(OutOfMemory);
         }
-        let pages = self.pool.allocate(len)?;
         self.held += pages.len();
-        let id = self.unused_spans.pop().map_or(self.spans.len(), |id| id as usize);
         let slots = self.memory.open(id, pages, (class != LARGE).then(|| classes::size_of_class(class.into()) as u16));
-        let span = Span {
+        self.spans[id] = Span {
             free: std::array::from_fn(|word| !u64::MAX.unbounded_shl(slots.saturating_sub(word * 64) as u32)),
             free_words: ((1u32 << slots.div_ceil(64)) - 1) as u16,
             slots: slots as u16,
@@ -219,10 +221,6 @@ impl Heap {
             class,
             open_at: NOT_OPEN,
         };
-        match self.spans.get_mut(id) {
-            Some(unused) => *unused = span,
-            None => self.spans.push(span),
-        }
         Ok(id)
     }
 

@@ -4,6 +4,7 @@
 //! what expires and what is evicted. This is the one crate that holds data behind `unsafe`, in the modules of `raw`.
 
 mod body;
+mod chunked;
 mod classes;
 mod extents;
 mod hash;
