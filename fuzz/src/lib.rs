@@ -35,8 +35,8 @@ impl Disk for OneFile {
         Ok(Vec::new())
     }
 
-    fn claim(&self, _: &Path) -> io::Result<()> {
-        Ok(())
+    fn claim(&self, _: &Path) -> io::Result<ebb_engine::Claim> {
+        Ok(Box::new(()))
     }
 }
 
