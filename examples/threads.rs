@@ -70,7 +70,7 @@ fn play<'a>(engine: &Engine, index: usize, batches: impl Iterator<Item = &'a Vec
                 break;
             }
         }
-        assert!(matches!(replies.first(), Some(b'+' | b'$')), "{}", replies.escape_ascii());
+        std::assert_matches!(replies.first(), Some(b'+' | b'$'), "{}", replies.escape_ascii());
         worker.background();
         BATCH
     });

@@ -40,7 +40,7 @@ impl System {
             id: std::process::id(),
             os: os.unwrap_or_default(),
             executable: std::env::current_exe().unwrap_or_default().display().to_string(),
-            config_file: file.as_ref().map(|file| file.path.display().to_string()).unwrap_or_default(),
+            config_file: file.as_ref().map_or_default(|file| file.path.display().to_string()),
             system_memory: MemoryLimits::find().machine,
         };
         Self { doors, listeners, started: Instant::now(), file, signals, process, resident: Mutex::default() }
@@ -79,7 +79,7 @@ impl Host for System {
     fn cpu_times(&self) -> [Duration; 2] {
         let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
         let times = getrusage(UsageWho::RUSAGE_SELF).map(|usage| [usage.system_time(), usage.user_time()]);
-        times.map(|times| times.map(duration)).unwrap_or_default()
+        times.map_or_default(|times| times.map(duration))
     }
 
     fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), String> {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { FlowProducer, type Job, Queue, QueueEvents, Worker } from "bullmq";
-import { address } from "./server.js";
+import { address } from "./server.ts";
 
 /** Adds its own number to those of its children. Its name may make it fail. */
 async function sum(job: Job<number, number>): Promise<number> {

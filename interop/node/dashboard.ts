@@ -3,7 +3,7 @@ import { readFile } from "node:fs/promises";
 import { after, test } from "node:test";
 import { Redis } from "ioredis";
 import { type BrowserContextOptions, chromium, type Page } from "playwright-core";
-import { address } from "./server.js";
+import { address } from "./server.ts";
 
 const HOSTILE = "<img src=x onerror=alert(1)>:";
 const VALUE = "a value that no page may show".padEnd(200, ".");
@@ -38,7 +38,7 @@ async function ask(page: Page, key: string, state: string): Promise<string> {
 test("the chart library is the published one", async () => {
   for (const name of ["dist/uPlot.iife.min.js", "dist/uPlot.min.css", "LICENSE"]) {
     const published = await readFile(
-      new URL(`../node_modules/uplot/${name}`, import.meta.url),
+      new URL(`node_modules/uplot/${name}`, import.meta.url),
       "utf8",
     );
     assert.equal(

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { type TestContext, test } from "node:test";
 import { Redis } from "ioredis";
-import { address } from "./server.js";
+import { address } from "./server.ts";
 
 function connect(context: TestContext): Redis {
   const redis = new Redis({ ...address, enableAutoPipelining: true });

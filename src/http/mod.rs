@@ -121,8 +121,7 @@ impl Site {
     fn check_protected_mode(&self, request: &Request<Body>) -> Result<(), Refusal> {
         let config = self.engine.config();
         let is_own_name = |host: &HeaderValue| {
-            let name =
-                Authority::try_from(host.as_bytes()).map(|it| it.host().to_ascii_lowercase()).unwrap_or_default();
+            let name = Authority::try_from(host.as_bytes()).map_or_default(|it| it.host().to_ascii_lowercase());
             name == "localhost" || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
         };
         let is_local = self.address.ip().is_loopback() && request.headers().get(header::HOST).is_none_or(is_own_name);

@@ -120,7 +120,7 @@ impl Process {
     /// What it has printed so far.
     pub fn output(&self) -> String {
         let bytes = fs::read(self.folder.path().join(Self::LOG)).unwrap_or_default();
-        String::from_utf8_lossy(&bytes).into_owned()
+        String::from_utf8_lossy_owned(bytes)
     }
 
     /// User and system time of all its threads, ended ones too, from the scheduler's own count.

@@ -245,7 +245,7 @@ impl<'a> HashMut<'a> {
             Edit::Keep => {}
             Edit::Deadline(deadline) => {
                 self.body.reserve(old.value.len())?;
-                let value = SmallVec::<[u8; 256]>::from_slice(old.value);
+                let value = SmallVec::<u8, 256>::from(old.value);
                 self.put(Field { name, value: &value, deadline }, Some((spot, old_deadline)))?;
             }
             Edit::Remove => {

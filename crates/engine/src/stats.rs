@@ -126,7 +126,7 @@ impl WorkerStats {
     #[inline]
     pub fn note_expiry_lag(&self, millis: u64) {
         self.add(Stat::ExpireLagMillis, millis);
-        self.lags[((u64::BITS - (millis - 1).leading_zeros()) as usize).min(LAG_BINS - 1)].add(1);
+        self.lags[((millis - 1).bit_width() as usize).min(LAG_BINS - 1)].add(1);
     }
 
     #[inline(always)]

@@ -29,5 +29,5 @@ impl From<OutOfMemory> for Error {
 }
 
 pub fn ensure(holds: bool, otherwise: &'static str) -> Result {
-    if holds { Ok(()) } else { Err(Error::Damaged(otherwise)) }
+    holds.ok_or(Error::Damaged(otherwise))
 }

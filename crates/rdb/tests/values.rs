@@ -43,7 +43,7 @@ impl Slot {
             Kind::String => self.store.replace(&mut self.place, Kind::String, &reader.string()?, None)?,
             kind => self.build(kind, |body| reader.collection(value_type, body))?,
         }
-        if reader.rest().is_empty() { Ok(()) } else { Err(Error::Damaged("there is more")) }
+        reader.rest().is_empty().ok_or(Error::Damaged("there is more"))
     }
 
     fn load(&mut self, payload: &[u8]) -> Result {
@@ -78,7 +78,7 @@ fn text(bytes: &[u8]) -> String {
 }
 
 fn describe_field(field: Field) -> String {
-    let deadline = field.deadline.map(|time| format!("@{}", time.0)).unwrap_or_default();
+    let deadline = field.deadline.map_or_default(|time| format!("@{}", time.0));
     format!("{}={}{deadline}", text(field.name), text(field.value))
 }
 

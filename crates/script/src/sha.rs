@@ -8,12 +8,8 @@ pub struct Sha([u8; 40]);
 
 impl Sha {
     pub fn of(bytes: &[u8]) -> Self {
-        const DIGITS: &[u8; 16] = b"0123456789abcdef";
         let mut hex = [0; 40];
-        for (pair, byte) in hex.chunks_exact_mut(2).zip(Sha1::digest(bytes)) {
-            pair[0] = DIGITS[usize::from(byte >> 4)];
-            pair[1] = DIGITS[usize::from(byte & 15)];
-        }
+        hex::encode_to_slice(Sha1::digest(bytes), &mut hex).expect("a digest has 20 bytes");
         Self(hex)
     }
 

@@ -144,9 +144,9 @@ impl Table {
         for row in &self.rows {
             let mut cells = vec![row.measure.name.clone()];
             let show = |value| row.measure.unit.show(value);
-            cells.extend(servers.iter().map(|name| row.value(name).map(show).unwrap_or_default()));
+            cells.extend(servers.iter().map(|name| row.value(name).map_or_default(show)));
             if has_ratios {
-                cells.push(row.ratio().map(|ratio| format!("{ratio:.2}x")).unwrap_or_default());
+                cells.push(row.ratio().map_or_default(|ratio| format!("{ratio:.2}x")));
             }
             cells.extend(row.verdict());
             lines.push(cells);

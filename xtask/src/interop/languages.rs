@@ -76,12 +76,14 @@ fn node() -> Result<Toolchain> {
     }
     let npm = "install --loglevel=error --no-audit --no-fund --ignore-scripts --prefix";
     process::run(&mut command("npm", npm, &folder))?;
-    let tsc = |options| command(folder.join("node_modules/.bin/tsc"), options, &folder);
-    process::run(&mut tsc("--noCheck --project"))?;
-    let page = command(folder.join("node_modules/.bin/tsc"), "--project", folder.join("tsconfig.page.json"));
+    let tsc = |project| command(folder.join("node_modules/.bin/tsc"), "--project", folder.join(project));
     Ok(Toolchain {
-        linters: vec![("biome", biome), ("tsc", tsc("--noEmit --project")), ("tsc, the dashboard", page)],
-        scenario: Box::new(move |name| command("node", "", folder.join(format!("out/{name}.js")))),
+        linters: vec![
+            ("biome", biome),
+            ("tsc", tsc("tsconfig.json")),
+            ("tsc, the dashboard", tsc("tsconfig.page.json")),
+        ],
+        scenario: Box::new(move |name| command("node", "", folder.join(format!("{name}.ts")))),
     })
 }
 

@@ -62,7 +62,7 @@ impl<'a> ListMut<'a> {
                 chunk::spills(bytes).into_iter().for_each(|spill| self.0.remove_node(spill));
                 chain::remove(&mut self.0, node);
             } else {
-                let (mut size, mut spills) = (0, SmallVec::<[NodeId; 4]>::new());
+                let (mut size, mut spills) = (0, SmallVec::<NodeId, 4>::new());
                 for element in chunk::elements(bytes, end).take(taken) {
                     size += element.0.len();
                     if let Some(spill) = element.spill() {

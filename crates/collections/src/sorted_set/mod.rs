@@ -24,7 +24,7 @@ use crate::{bytes, table};
 const MOST_PACKED: usize = 128;
 
 /// One item for each entry or child of a node of the tree.
-type Few<T> = SmallVec<[T; 64]>;
+type Few<T> = SmallVec<T, 64>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scored<'a> {

@@ -17,7 +17,7 @@ pub struct Walk<'a> {
     /// Going up: the next entry of `run`.
     at: usize,
     /// Going down: the entries of `run` that are yet to come, since a run can only be read upwards.
-    offsets: SmallVec<[u16; MOST_PACKED]>,
+    offsets: SmallVec<u16, MOST_PACKED>,
 }
 
 impl<'a> Walk<'a> {

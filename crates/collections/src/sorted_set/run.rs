@@ -127,7 +127,7 @@ pub fn offset(body: Body, node: NodeId, index: usize) -> usize {
 #[inline(always)]
 fn encode(score: f64) -> (u8, [u8; 8], usize) {
     let whole = score as i64;
-    let bits = if whole == 0 { 0 } else { 65 - (whole ^ whole >> 63).leading_zeros() };
+    let bits = if whole == 0 { 0 } else { (whole ^ whole >> 63).cast_unsigned().bit_width() + 1 };
     match bits.div_ceil(8) as u8 {
         width @ ..FLOAT if whole as f64 == score => (width, whole.to_be_bytes(), width.into()),
         _ => (FLOAT, score.to_le_bytes(), f64::LEN),

@@ -131,7 +131,7 @@ pub fn lower(body: &mut BodyMut, bucket: usize, bound: Bound) {
 }
 
 fn pages(root: &[u8]) -> impl Iterator<Item = Bound> {
-    root[HEADER..].chunks_exact(PAGE_RECORD).map(|record| LEAST.get(record))
+    root[HEADER..].as_chunks::<PAGE_RECORD>().0.iter().map(|record| LEAST.get(record))
 }
 
 pub fn earliest(root: &[u8]) -> Bound {

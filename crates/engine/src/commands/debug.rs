@@ -135,7 +135,7 @@ fn digest_of_value(kind: Kind, body: Body) -> u128 {
 fn populate(cx: &mut Context, args: &mut Args) -> Result {
     let (count, prefix) = (args.int_in(0..=i64::MAX)?, args.optional().unwrap_or(b"key"));
     let size = (!args.is_empty()).then(|| args.int_in(0..=cx.db.config().proto_max_bulk_len as i64)).transpose()?;
-    cx.db.env.may_remove().then_some(()).ok_or_else(|| err!("The server takes no writes now"))?;
+    cx.db.env.may_remove().ok_or_else(|| err!("The server takes no writes now"))?;
     for index in 0..count {
         let (name, mut value) =
             ([prefix, format!(":{index}").as_bytes()].concat(), format!("value:{index}").into_bytes());

@@ -51,7 +51,7 @@ fn latest(cx: &mut Context, _: &mut Args) -> Result {
 }
 
 fn samples(cx: &Context, name: &str) -> Vec<(i64, u64)> {
-    cx.engine.diagnostics.latency.lock().get(name).map(|event| event.samples.clone().into()).unwrap_or_default()
+    cx.engine.diagnostics.latency.lock().get(name).map_or_default(|event| event.samples.clone().into())
 }
 
 fn history(cx: &mut Context, args: &mut Args) -> Result {

@@ -137,7 +137,7 @@ fn clients(cx: &mut Context, report: &mut Report) {
 fn memory(cx: &mut Context, report: &mut Report) {
     let (usage, scripts) = (Usage::of(cx), cx.engine.scripts.figures());
     let (memory, config) = (&cx.server().memory, cx.db.config());
-    let setting = |name| Directive::find(name).map(|directive| directive.get(config)).unwrap_or_default();
+    let setting = |name| Directive::find(name).map_or_default(|directive| directive.get(config));
     report.size("used_memory", usage.used);
     report.size("used_memory_rss", usage.rss);
     report.size("used_memory_peak", usage.peak);

@@ -28,7 +28,7 @@ fn write_flags(reply: &mut Reply, prefix: &str, flags: impl Named) {
     reply.set(flags.iter_names().count());
     for (name, _) in flags.iter_names() {
         let letters = name.bytes().map(|letter| if name.len() == 2 { letter } else { letter.to_ascii_lowercase() });
-        reply.status(prefix.bytes().chain(letters).collect::<smallvec::SmallVec<[u8; 32]>>());
+        reply.status(prefix.bytes().chain(letters).collect::<smallvec::SmallVec<u8, 32>>());
     }
 }
 

@@ -25,8 +25,10 @@ fn address(args: &mut Args, complaint: &str) -> Result<Address> {
 
 fn replicaof(cx: &mut Context, args: &mut Args) -> Result {
     let (engine, mut words) = (cx.engine, args.clone());
-    let (link, is_failing_over) =
-        Some(engine.replication.state.lock()).map(|it| (it.link.clone(), it.failover.is_some())).unwrap_or_default();
+    let (link, is_failing_over) = {
+        let state = engine.replication.state.lock();
+        (state.link.clone(), state.failover.is_some())
+    };
     // It is allowed after a full sync has failed, which only another primary, or none, may get the server out of.
     if cx.db.env.gate.contains(Gate::LOADING)
         && (!engine.files.has_started.load(Relaxed) || link.as_ref().is_some_and(|link| link.phase == Phase::Syncing))

@@ -117,7 +117,7 @@ fn destination(request: Request) -> Option<usize> {
 }
 
 /// A copy of an element, which if short needs no allocation.
-type Bytes = smallvec::SmallVec<[u8; 24]>;
+type Bytes = smallvec::SmallVec<u8, 24>;
 
 /// Copies of the elements that are wanted, in their final order.
 fn select(cx: &mut Context, key: Key, options: &mut Options) -> Result<Vec<Bytes>> {
@@ -133,17 +133,17 @@ fn select(cx: &mut Context, key: Key, options: &mut Options) -> Result<Vec<Bytes
         Kind::List => {
             let (list, from) = (List::new(body), if is_reversed { End::Tail } else { End::Head });
             let window = window(list.len());
-            list.iter_at(from, window.start).take(window.len()).map(Bytes::from_slice).collect()
+            list.iter_at(from, window.start).take(window.len()).map(Bytes::from).collect()
         }
         Kind::Set => {
             let window = window(Set::new(body).len());
-            Set::new(body).iter().take(window.end).skip(window.start).map(Bytes::from_slice).collect()
+            Set::new(body).iter().take(window.end).skip(window.start).map(Bytes::from).collect()
         }
         Kind::SortedSet => {
             let set = SortedSet::new(body);
             let Range { start, end } = window(set.len());
             let ranks = if is_reversed { set.len() - end..set.len() - start } else { start..end };
-            set.range(ranks, is_reversed).map(|scored| Bytes::from_slice(scored.member)).collect()
+            set.range(ranks, is_reversed).map(|scored| Bytes::from(scored.member)).collect()
         }
         _ => return Err(Error::WRONG_TYPE),
     };
@@ -155,7 +155,7 @@ fn select(cx: &mut Context, key: Key, options: &mut Options) -> Result<Vec<Bytes
             let is_own = matches!(by, Pattern::Element);
             let weight = by.look_up(cx.db, element).filter(|_| !is_own);
             room = room.checked_sub(weight.map_or(0, <[u8]>::len)).ok_or_else(|| err!("the weights are too large"))?;
-            Ok(weight.map(Bytes::from_slice))
+            Ok(weight.map(Bytes::from))
         }),
         Some(by) => order(elements, options, |element| by.look_up(cx.db, element).map_or(Ok(0.0), score)),
     }

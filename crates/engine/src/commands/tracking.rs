@@ -63,7 +63,7 @@ fn combine(old: Option<Tracking>, mut new: Tracking, prefixes: &[&[u8]]) -> Resu
     } else if old.as_ref().is_some_and(|old| new.opt_in && old.opt_out || new.opt_out && old.opt_in) {
         return Err(err!("You can't switch OPTIN/OPTOUT mode {AGAIN}"));
     }
-    new.prefixes = old.map(|old| old.prefixes).unwrap_or_default();
+    new.prefixes = old.map_or_default(|old| old.prefixes);
     if new.prefixes.len() + prefixes.len() > MAX_PREFIXES {
         return Err(err!("A client may track at most {MAX_PREFIXES} prefixes"));
     }

@@ -106,7 +106,7 @@ impl Syntax<Option<Address>> for AddressSyntax {
     }
 
     fn show(&self, value: &Option<Address>) -> String {
-        value.as_ref().map(|Address { host, port }| format!("{host} {port}")).unwrap_or_default()
+        value.as_ref().map_or_default(|Address { host, port }| format!("{host} {port}"))
     }
 }
 

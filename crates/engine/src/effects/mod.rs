@@ -63,7 +63,7 @@ pub struct Effects<'e> {
 }
 
 /// A number as an argument.
-pub fn digits(number: impl itoa::Integer) -> smallvec::SmallVec<[u8; 24]> {
+pub fn digits(number: impl itoa::Integer) -> smallvec::SmallVec<u8, 24> {
     itoa::Buffer::new().format(number).as_bytes().into()
 }
 

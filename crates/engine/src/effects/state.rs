@@ -50,7 +50,7 @@ impl Effects<'_> {
                 }
             }
             (kind, deadline) => {
-                let payload = Value::new(kind, body, UnixMillis(0)).map(payload::of).unwrap_or_default();
+                let payload = Value::new(kind, body, UnixMillis(0)).map_or_default(payload::of);
                 let deadline = deadline.unwrap_or_else(|| digits(0));
                 self.tell(db, &[b"RESTORE", name, &deadline, &payload, b"REPLACE", b"ABSTTL"]);
             }

@@ -84,7 +84,9 @@ impl<'e> Playback<'e> {
     /// Holds every shard, unless the server has been told to follow another, or none.
     fn hold_for(&mut self, epoch: u64) -> io::Result<&mut Keyspace<'e>> {
         let replication = &self.engine.replication;
-        Some(self.hold_all()).filter(|_| replication.is_in(epoch)).ok_or(ErrorKind::Interrupted.into())
+        // The shards come first, since the role cannot change while they are held.
+        let db = self.hold_all();
+        replication.is_in(epoch).then_some(db).ok_or(ErrorKind::Interrupted.into())
     }
 }
 

@@ -83,8 +83,8 @@ impl Miniature {
             let mut misses = 0;
             for group in steps.chunks(GROUP) {
                 // The server's own work has pushed the miniatures out of the processor's caches since the last batch.
-                let names: SmallVec<[_; GROUP]> = group.iter().map(|(id, ..)| id.0.to_le_bytes()).collect();
-                let keys: SmallVec<[_; GROUP]> = names.iter().map(|name| cache.db.key(name)).collect();
+                let names: SmallVec<_, GROUP> = group.iter().map(|(id, ..)| id.0.to_le_bytes()).collect();
+                let keys: SmallVec<_, GROUP> = names.iter().map(|name| cache.db.key(name)).collect();
                 cache.db.prefetch(keys.iter());
                 for (&key, &(_, at, step)) in keys.iter().zip(group) {
                     misses += u32::from(cache.step(key, at, step, capacity, unit));

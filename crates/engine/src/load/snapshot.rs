@@ -62,7 +62,7 @@ impl Loader {
         env.stats.add(Stat::Changes, self.keys - keys);
         self.checksum.add(&bytes[..loaded]);
         (self.offset, self.awaited) = (self.offset + loaded as u64, 2 * (bytes.len() - loaded));
-        let key = self.key.take().map(|key| format!(", key \"{}\"", key.escape_ascii())).unwrap_or_default();
+        let key = self.key.take().map_or_default(|key| format!(", key \"{}\"", key.escape_ascii()));
         let cause = match result {
             Ok(()) => return Ok(loaded),
             Err(Fault::Format(Error::Truncated)) if !is_last => return Ok(loaded),

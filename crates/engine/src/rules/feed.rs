@@ -50,7 +50,7 @@ impl Departed {
         match kind {
             _ if size > LARGEST_VALUE => fields.push(&digits(size)),
             Kind::String => fields.push(store.value(place)),
-            _ => fields.push(&Value::new(kind, store.body(place), UnixMillis(0)).map(payload::of).unwrap_or_default()),
+            _ => fields.push(&Value::new(kind, store.body(place), UnixMillis(0)).map_or_default(payload::of)),
         }
         if self.entries.is_empty() {
             self.was_gathering = env.effects.gather();

@@ -89,7 +89,7 @@ impl RuleSet {
         let classes_of = |name: &&[u8]| {
             let longest =
                 rules().filter(|(_, rule)| name.starts_with(&rule.prefix)).max_by_key(|(_, rule)| rule.prefix.len());
-            let class = longest.map(|(class, _)| class).unwrap_or_default();
+            let class = longest.map_or_default(|(class, _)| class);
             (class, if streams.contains(name) { Class::FEED_STREAM } else { class })
         };
         let mut feed_shards = ShardSet::EMPTY;

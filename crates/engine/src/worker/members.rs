@@ -36,7 +36,7 @@ impl MemberLookahead {
 /// Returns how many of the following commands need no look.
 #[inline(never)]
 fn fetch(db: &Keyspace, input: &Input) -> usize {
-    let mut members = SmallVec::<[(Kind, Body, &[u8]); BURST]>::new();
+    let mut members = SmallVec::<(Kind, Body, &[u8]), BURST>::new();
     for (parsed, request) in input.upcoming().take(BURST) {
         let wanted = || {
             let member = request.get(parsed.command.ok()?.likely_member?.min(request.len() - 1))?;

@@ -300,7 +300,7 @@ impl Answer {
     /// Checks that it is an error which starts with `start`.
     #[track_caller]
     pub fn fails(&self, start: &str) {
-        assert!(matches!(&self.0, Frame::Error(text) if text.starts_with(start.as_bytes())), "{:?}", self.0);
+        std::assert_matches!(&self.0, Frame::Error(text) if text.starts_with(start.as_bytes()));
     }
 
     #[track_caller]

@@ -39,7 +39,7 @@ impl<'a> Input<'a> {
 /// A string, however it was stored.
 pub enum Text<'a> {
     Stored(&'a [u8]),
-    Digits(SmallVec<[u8; 24]>),
+    Digits(SmallVec<u8, 24>),
     Expanded(Vec<u8>),
 }
 

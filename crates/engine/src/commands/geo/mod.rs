@@ -40,11 +40,11 @@ fn write_point(reply: &mut Reply, point: Point) {
 
 /// A string with four decimals, in both protocols.
 fn write_distance(reply: &mut Reply, distance: f64) {
-    let (mut digits, mut text) = (itoa::Buffer::new(), SmallVec::<[u8; 32]>::new());
+    let (mut digits, mut text) = (itoa::Buffer::new(), SmallVec::<u8, 32>::new());
     let scaled = (distance * 1e4).round_ties_even() as u64;
-    text.extend_from_slice(digits.format(scaled / 10_000).as_bytes());
+    text.extend(digits.format(scaled / 10_000).as_bytes());
     text.push(b'.');
-    text.extend_from_slice(&digits.format(10_000 + scaled % 10_000).as_bytes()[1..]);
+    text.extend(&digits.format(10_000 + scaled % 10_000).as_bytes()[1..]);
     reply.bulk(text);
 }
 

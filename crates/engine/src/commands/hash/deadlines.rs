@@ -23,7 +23,7 @@ const REFUSED: i64 = 0;
 const CHANGED: i64 = 1;
 const DELETED: i64 = 2;
 
-type Names<'a> = SmallVec<[&'a [u8]; 8]>;
+type Names<'a> = SmallVec<&'a [u8], 8>;
 
 /// The times that a command goes by.
 #[derive(Clone, Copy)]

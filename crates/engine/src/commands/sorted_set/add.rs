@@ -61,7 +61,7 @@ pub fn add(cx: &mut Context, args: &mut Args, incr: bool) -> Result {
     } else if incr && args.remaining() > 2 {
         return Err(err!("INCR option supports a single increment-element pair"));
     }
-    let mut members = SmallVec::<[_; 8]>::new();
+    let mut members = SmallVec::<_, 8>::new();
     while !args.is_empty() {
         members.push(Scored { score: args.float()?, member: args.bytes()? });
     }

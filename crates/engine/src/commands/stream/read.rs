@@ -75,7 +75,7 @@ pub fn first_key(request: Request) -> Option<usize> {
 /// The ID that XREAD reads on from.
 fn position(stream: Option<Stream>, text: &[u8]) -> Result<StreamId> {
     Ok(match text {
-        b"$" => stream.map(|stream| stream.history().last_id).unwrap_or_default(),
+        b"$" => stream.map_or_default(|stream| stream.history().last_id),
         b"+" => stream.and_then(|stream| stream.last()?.id.previous()).unwrap_or_default(),
         b">" => {
             return Err(err!(

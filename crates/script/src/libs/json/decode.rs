@@ -216,7 +216,7 @@ fn escape(text: &[u8]) -> Result<(char, usize), &'static str> {
         Some(b'r') => '\r',
         Some(b't') => '\t',
         Some(b'u') => {
-            let units = text.chunks_exact(6).take(2).map_while(code_unit);
+            let units = text.as_chunks::<6>().0.iter().take(2).map_while(code_unit);
             let character = char::decode_utf16(units).next().and_then(Result::ok);
             return character
                 .map(|character| (character, 6 * character.len_utf16()))
@@ -227,7 +227,7 @@ fn escape(text: &[u8]) -> Result<(char, usize), &'static str> {
     Ok((character, 2))
 }
 
-fn code_unit(escape: &[u8]) -> Option<u16> {
+fn code_unit(escape: &[u8; 6]) -> Option<u16> {
     let mut digits = escape.strip_prefix(b"\\u")?.iter();
     digits.try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
 }
