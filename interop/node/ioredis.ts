@@ -20,7 +20,7 @@ test("a scan finds every key that a pipeline wrote", async (context) => {
 
 test("optimistic transactions lose no update", async (context) => {
   async function deposit(redis: Redis): Promise<void> {
-    for (let done = 0; done < 25; ) {
+    for (let done = 0; done < 25;) {
       await redis.watch("balance");
       const balance = Number(await redis.get("balance")) + 1;
       done += (await redis.multi().set("balance", balance).incr("deposits").exec()) ? 1 : 0;
