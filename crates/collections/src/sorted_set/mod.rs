@@ -57,8 +57,10 @@ impl Target<'_> {
 
     #[inline(always)]
     fn follows<'a>(self, body: Body<'a>, entry: Entry<'a>) -> bool {
-        let by_member = || self.member.map_or(Ordering::Equal, |m| bytes::order(entry.member(body), m));
-        let order = self.compare_score(entry.score()).then_with(by_member);
+        let order = match (self.compare_score(entry.score()), self.member) {
+            (Ordering::Equal, Some(member)) => bytes::order(entry.member(body), member),
+            (by_score, _) => by_score,
+        };
         order.is_lt() || order.is_eq() && self.after_ties
     }
 }
@@ -156,8 +158,14 @@ impl<'a> SortedSet<'a> {
     #[inline(always)]
     fn seek(self, target: Target) -> (NodeId, usize, usize) {
         let node = if self.is_packed() { NodeId::ROOT } else { tree::leaf_for(self.0, target) };
-        let before = run::entries(self.0, node).take_while(|&entry| target.follows(self.0, entry));
-        before.fold((node, 0, run::start(node)), |(_, index, _), entry| (node, index + 1, entry.end))
+        let (mut index, mut at) = (0, run::start(node));
+        for entry in run::entries(self.0, node) {
+            if !target.follows(self.0, entry) {
+                break;
+            }
+            (index, at) = (index + 1, entry.end);
+        }
+        (node, index, at)
     }
 
     #[inline(always)]
