@@ -158,6 +158,7 @@ impl<'a> SortedSet<'a> {
     #[inline(always)]
     fn seek(self, target: Target) -> (NodeId, usize, usize) {
         let node = if self.is_packed() { NodeId::ROOT } else { tree::leaf_for(self.0, target) };
+        // A plain loop, since the compiler leaves calls in `take_while` and `fold` here.
         let (mut index, mut at) = (0, run::start(node));
         for entry in run::entries(self.0, node) {
             if !target.follows(self.0, entry) {
